@@ -1,0 +1,1 @@
+"""A module for each suite, with one function: `run(bench)`."""
