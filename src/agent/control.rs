@@ -1,0 +1,68 @@
+//! The commands that reach a run while it is busy.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Error, Message, Result};
+
+/// Steers or stops one run. Clones act on the same run.
+#[derive(Clone, Debug, Default)]
+pub struct Control {
+    cancel: CancellationToken,
+    queues: Arc<Mutex<Queues>>,
+}
+
+#[derive(Debug, Default)]
+struct Queues {
+    steering: VecDeque<Message>,
+    follow_ups: VecDeque<Message>,
+}
+
+impl Control {
+    /// Delivers a message after the current tool round.
+    pub fn steer(&self, message: Message) {
+        self.queues().steering.push_back(message);
+    }
+
+    /// Delivers a message when the agent would otherwise stop.
+    pub fn follow_up(&self, message: Message) {
+        self.queues().follow_ups.push_back(message);
+    }
+
+    pub fn abort(&self) {
+        self.cancel.cancel();
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        self.cancel.is_cancelled()
+    }
+
+    pub async fn aborted(&self) {
+        self.cancel.cancelled().await;
+    }
+
+    /// Awaits `work`, or drops it when the run is aborted.
+    pub async fn unless_aborted<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.cancel.run_until_cancelled(work).await.ok_or_else(Error::cancelled)
+    }
+
+    /// Takes back what the run ended without reading, so that the user's words are not lost.
+    pub fn take_undelivered(&self) -> Vec<Message> {
+        let Queues { steering, follow_ups } = std::mem::take(&mut *self.queues());
+        steering.into_iter().chain(follow_ups).collect()
+    }
+
+    pub(super) fn take_steering(&self) -> Vec<Message> {
+        self.queues().steering.drain(..).collect()
+    }
+
+    pub(super) fn next_follow_up(&self) -> Option<Message> {
+        self.queues().follow_ups.pop_front()
+    }
+
+    fn queues(&self) -> MutexGuard<'_, Queues> {
+        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

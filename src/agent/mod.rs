@@ -1,0 +1,35 @@
+//! The agent loop and its vocabulary. Nothing here touches files, HTTP or a terminal.
+
+mod control;
+mod error;
+mod event;
+mod hook;
+mod keyword;
+mod message;
+mod model;
+mod reply;
+mod rounds;
+mod run_loop;
+mod tool;
+
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
+
+pub use control::Control;
+pub use error::{Error, Outcome, Result};
+pub use event::{CompactionReason, Event, Events, PromptProgress, Update};
+pub use hook::{AllowAll, Approver, Hook, Recovery, Verdict};
+pub(crate) use keyword::keywords;
+pub use message::{
+    AssistantMessage, Block, Content, Cost, CustomMessage, JsonObject, Message, StopReason, Timing, ToolCall,
+    ToolResultMessage, Usage, UserMessage,
+};
+pub use model::{
+    BYTES_PER_TOKEN, Conversation, Model, ModelError, ModelErrorKind, ModelInfo, Request, ThinkingLevel,
+    estimate_tokens,
+};
+pub use reply::Reply;
+pub use run_loop::{Agent, Run, RunResult};
+pub use tool::{Effect, Tool, ToolContext, ToolOutput, ToolSpec};

@@ -1,0 +1,155 @@
+//! The `Model` trait: a conversation in, a streamed reply out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Error, Message, Outcome, Reply, StopReason, ToolSpec, keywords};
+
+#[async_trait]
+pub trait Model: Send + Sync {
+    fn info(&self) -> ModelInfo;
+
+    /// Writes the model's next message into `reply`. Dropping the future cancels the request.
+    async fn stream(&self, request: &Request<'_>, reply: &mut Reply) -> Result<(), ModelError>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ModelInfo {
+    pub provider: String,
+    pub id: String,
+    pub api: String,
+    /// In tokens. It may shrink when the server reports an overflow.
+    pub context_window: u64,
+    /// Served from this machine or its private network.
+    pub local: bool,
+}
+
+keywords! {
+    pub enum ThinkingLevel {
+        Off = "off",
+        Minimal = "minimal",
+        Low = "low",
+        Medium = "medium",
+        High = "high",
+        XHigh = "xhigh",
+        Max = "max",
+    }
+}
+
+/// Everything that a model is shown.
+#[derive(Clone, Debug, Default)]
+pub struct Conversation {
+    pub system: String,
+    pub tools: Vec<ToolSpec>,
+    pub messages: Vec<Arc<Message>>,
+}
+
+/// Code and tool output take about this many bytes a token; prose takes more.
+pub const BYTES_PER_TOKEN: u64 = 3;
+
+/// A cautious guess at the tokens in so many bytes of text.
+pub fn estimate_tokens(bytes: usize) -> u64 {
+    (bytes as u64).div_ceil(BYTES_PER_TOKEN)
+}
+
+impl Conversation {
+    /// The server's last count of this conversation, plus an estimate for what came after.
+    pub fn tokens(&self) -> u64 {
+        const FRAMING_TOKENS: u64 = 6;
+        let mut uncounted = 0;
+        for message in self.messages.iter().rev() {
+            let counted = message.as_assistant().filter(|reply| reply.stop_reason != StopReason::Error);
+            if let Some(reply) = counted.filter(|reply| reply.usage.total_tokens > 0) {
+                return reply.usage.total_tokens.saturating_add(uncounted);
+            }
+            uncounted += estimate_tokens(message.size()) + FRAMING_TOKENS;
+        }
+        let tools: usize = self.tools.iter().map(ToolSpec::size).sum();
+        uncounted + estimate_tokens(self.system.len() + tools)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub conversation: &'a Conversation,
+    /// Messages that follow the conversation in this request only.
+    pub unsaved: &'a [Message],
+    pub max_output_tokens: Option<u64>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(conversation: &'a Conversation) -> Self {
+        Self { conversation, unsaved: &[], max_output_tokens: None }
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = &'a Message> + use<'a> {
+        self.conversation.messages.iter().map(Arc::as_ref).chain(self.unsaved)
+    }
+}
+
+/// A failed request, classified where it arose.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelError {
+    pub kind: ModelErrorKind,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ModelErrorKind {
+    /// The same request may well succeed later.
+    Transient {
+        retry_after: Option<Duration>,
+    },
+    /// The server is not ready, because it is loading the model.
+    Loading,
+    /// The prompt does not fit. The server may have said what would.
+    Overflow {
+        window: Option<u64>,
+    },
+    /// The server or its template takes no tools.
+    ToolsRefused,
+    /// The server could not parse a call that the model wrote. It may have quoted the text.
+    MalformedCall {
+        raw: Option<String>,
+    },
+    /// The model repeats itself without end.
+    Repetition,
+    KeyRefused,
+    UnknownModel,
+    /// The server stayed silent for too long.
+    Timeout,
+    /// Anything else that sending the request again would not mend.
+    Failed,
+}
+
+impl ModelError {
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None }
+    }
+
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self::new(ModelErrorKind::Transient { retry_after: None }, message)
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+}
+
+impl From<ModelError> for Error {
+    fn from(error: ModelError) -> Self {
+        let outcome = match error.kind {
+            ModelErrorKind::MalformedCall { .. } | ModelErrorKind::Repetition => Outcome::ToolError,
+            ModelErrorKind::UnknownModel => Outcome::InvalidRequest,
+            ModelErrorKind::Timeout => Outcome::Timeout,
+            _ => Outcome::ProviderError,
+        };
+        Self { outcome, message: error.message, hint: error.hint }
+    }
+}

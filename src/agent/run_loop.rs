@@ -1,0 +1,199 @@
+//! The loop: ask the model, run its calls, and repeat until it stops.
+
+use std::sync::Arc;
+
+use super::{
+    AllowAll, Approver, AssistantMessage, Control, Conversation, Error, Event, Events, Hook, Message, Model,
+    Outcome, Recovery, Reply, Request, Result, StopReason, Tool, Usage,
+};
+
+/// A model with its tools, hooks and conversation.
+pub struct Agent {
+    pub model: Arc<dyn Model>,
+    /// What may run. `conversation.tools` is what the model is told about.
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub hooks: Vec<Arc<dyn Hook>>,
+    pub approver: Arc<dyn Approver>,
+    pub conversation: Conversation,
+}
+
+/// What hooks may use during a run.
+#[derive(Clone)]
+pub struct Run {
+    pub model: Arc<dyn Model>,
+    pub control: Control,
+    pub events: Events,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RunResult {
+    /// Why the run failed, if it did.
+    pub error: Option<Error>,
+    /// The messages that the run added.
+    pub messages: Vec<Arc<Message>>,
+}
+
+impl RunResult {
+    pub fn outcome(&self) -> Outcome {
+        self.error.as_ref().map_or(Outcome::Success, |error| error.outcome)
+    }
+
+    pub fn replies(&self) -> impl DoubleEndedIterator<Item = &AssistantMessage> {
+        self.messages.iter().filter_map(|message| message.as_assistant())
+    }
+
+    /// The model's last words. They are whole only if the outcome is success.
+    pub fn answer(&self) -> String {
+        let is_answer = |reply: &&AssistantMessage| {
+            reply.stop_reason != StopReason::Error && reply.tool_calls().next().is_none()
+        };
+        self.replies().next_back().filter(is_answer).map(AssistantMessage::text).unwrap_or_default()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let mut total = Usage::default();
+        self.replies().for_each(|reply| total += reply.usage);
+        total
+    }
+}
+
+impl Agent {
+    pub fn new(model: Arc<dyn Model>, system: impl Into<String>, tools: Vec<Arc<dyn Tool>>) -> Self {
+        let specs = tools.iter().map(|tool| tool.spec()).collect();
+        let conversation = Conversation { system: system.into(), tools: specs, messages: Vec::new() };
+        Self { model, tools, hooks: Vec::new(), approver: Arc::new(AllowAll), conversation }
+    }
+
+    /// Works on `input` until the model stops and nothing is queued, or until something fails.
+    pub async fn run(&mut self, input: Vec<Message>, control: Control, events: Events) -> RunResult {
+        let run = Run { model: self.model.clone(), control, events };
+        run.events.emit(Event::AgentStart);
+        let mut state = Loop { agent: self, run: &run, added: Vec::new() };
+        let error = state.turns(input).await.err();
+        let result = RunResult { error, messages: state.added };
+        run.events.emit(Event::AgentEnd { messages: result.messages.clone(), will_retry: false });
+        run.events.emit(Event::AgentSettled { outcome: result.outcome() });
+        result
+    }
+}
+
+pub(super) struct Loop<'a> {
+    pub agent: &'a mut Agent,
+    pub run: &'a Run,
+    added: Vec<Arc<Message>>,
+}
+
+impl Loop<'_> {
+    async fn turns(&mut self, mut input: Vec<Message>) -> Result<()> {
+        loop {
+            self.run.events.emit(Event::TurnStart);
+            for mut message in input {
+                for hook in &self.agent.hooks {
+                    hook.on_input(&mut message, self.run).await?;
+                }
+                self.announce_and_append(message).await?;
+            }
+
+            let message = self.ask().await?;
+            let reply = message.as_assistant().expect("a model writes assistant messages");
+            let tool_results = self.run_calls(reply).await?;
+            let called_tools = !tool_results.is_empty();
+            self.run.events.emit(Event::TurnEnd { message: message.clone(), tool_results });
+            if called_tools && self.run.control.is_aborted() {
+                return Err(Error::cancelled());
+            }
+
+            input = self.run.control.take_steering();
+            if input.is_empty() && !called_tools {
+                match self.reason_to_go_on(reply).await? {
+                    Some(message) => input.push(message),
+                    None => return is_whole(reply),
+                }
+            }
+        }
+    }
+
+    /// Gets the model's next message, as often as hooks can mend what went wrong.
+    async fn ask(&mut self) -> Result<Arc<Message>> {
+        loop {
+            let mut unsaved = Vec::new();
+            for hook in &self.agent.hooks {
+                hook.before_request(&mut self.agent.conversation, &mut unsaved, self.run).await?;
+            }
+            let mut reply = Reply::new(self.agent.model.info(), self.run.events.clone());
+            self.run
+                .events
+                .emit(Event::MessageStart { message: Message::Assistant(reply.message().clone()).into() });
+            let request = Request { unsaved: &unsaved, ..Request::new(&self.agent.conversation) };
+            let streamed =
+                self.run.control.unless_aborted(self.agent.model.stream(&request, &mut reply)).await;
+
+            let error = match streamed {
+                Ok(Ok(())) => return self.append(Message::Assistant(reply.finish())).await,
+                Ok(Err(error)) => error,
+                Err(cancelled) => {
+                    self.append(Message::Assistant(
+                        reply.abandon(StopReason::Aborted, cancelled.to_string()),
+                    ))
+                    .await?;
+                    return Err(cancelled);
+                }
+            };
+            self.append(Message::Assistant(reply.abandon(StopReason::Error, error.to_string()))).await?;
+
+            let mut recovery = Recovery::Fail;
+            for hook in &self.agent.hooks {
+                if matches!(recovery, Recovery::Fail) {
+                    recovery = hook.on_model_error(&error, &mut self.agent.conversation, self.run).await?;
+                }
+            }
+            match recovery {
+                Recovery::Fail => return Err(error.into()),
+                Recovery::Retry => {}
+                Recovery::RetryWith(message) => drop(self.announce_and_append(*message).await?),
+            }
+        }
+    }
+
+    async fn reason_to_go_on(&self, reply: &AssistantMessage) -> Result<Option<Message>> {
+        for hook in &self.agent.hooks {
+            if let Some(message) = hook.on_stop(reply, self.run).await? {
+                return Ok(Some(message));
+            }
+        }
+        Ok(self.run.control.next_follow_up())
+    }
+
+    pub async fn announce_and_append(&mut self, message: Message) -> Result<Arc<Message>> {
+        let message = Arc::new(message);
+        self.run.events.emit(Event::MessageStart { message: message.clone() });
+        self.append(message).await
+    }
+
+    async fn append(&mut self, message: impl Into<Arc<Message>>) -> Result<Arc<Message>> {
+        let message = message.into();
+        // Listed first, so that an answer is still delivered when it cannot be saved.
+        self.added.push(message.clone());
+        for hook in &self.agent.hooks {
+            hook.on_append(&message).await?;
+        }
+        self.agent.conversation.messages.push(message.clone());
+        self.run.events.emit(Event::MessageEnd { message: message.clone() });
+        Ok(message)
+    }
+}
+
+fn is_whole(reply: &AssistantMessage) -> Result<()> {
+    if reply.stop_reason == StopReason::Length {
+        return Err(Error::new(
+            Outcome::BudgetExceeded,
+            "the answer was cut off at the model's output limit",
+        )
+        .hint("ask for less at a time, or give the model a larger context window or output limit"));
+    }
+    if reply.text().trim().is_empty() {
+        return Err(Error::new(Outcome::ProviderError, "the model gave an empty answer")
+            .hint("try again in other words, or with another model"));
+    }
+    Ok(())
+}

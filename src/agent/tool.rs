@@ -1,0 +1,109 @@
+//! The `Tool` trait: what a model may ask for, and what it gets back.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Approver, Control, Event, Events, JsonObject};
+
+#[async_trait]
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> ToolSpec;
+
+    fn effect(&self) -> Effect;
+
+    /// Does the work. An `Err` is worded for the model, and says how to get the call right.
+    async fn run(&self, arguments: JsonObject, context: ToolContext) -> Result<ToolOutput, String>;
+}
+
+/// What a tool does to the world. It drives approval, and only reads run in parallel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Read,
+    Write,
+    Run,
+    Network,
+}
+
+/// A tool as the model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema for an object.
+    pub parameters: Value,
+    /// The schemas of further parameters, which work but cost no tokens.
+    #[serde(skip)]
+    pub unlisted: Value,
+}
+
+impl ToolSpec {
+    pub fn new(name: &str, description: &str, parameters: Value) -> Self {
+        Self { name: name.to_owned(), description: description.to_owned(), parameters, unlisted: Value::Null }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.name.len() + self.description.len() + self.parameters.to_string().len()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ToolOutput {
+    pub text: String,
+    /// For front ends and session files; the model never sees it.
+    pub details: Value,
+    pub is_error: bool,
+}
+
+impl ToolOutput {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { is_error: true, ..Self::new(text) }
+    }
+
+    #[must_use]
+    pub fn with_details(self, details: Value) -> Self {
+        Self { details, ..self }
+    }
+}
+
+/// What one call may use.
+#[derive(Clone)]
+pub struct ToolContext {
+    pub control: Control,
+    pub approver: Arc<dyn Approver>,
+    /// The bytes of output that the model's window has room for.
+    pub output_limit: usize,
+    pub(super) events: Events,
+    pub(super) call_id: String,
+    pub(super) tool_name: String,
+}
+
+impl ToolContext {
+    /// A context for running a tool outside any agent.
+    pub fn detached(tool_name: &str, control: Control, events: Events, output_limit: usize) -> Self {
+        let approver = Arc::new(super::AllowAll);
+        Self {
+            control,
+            approver,
+            output_limit,
+            events,
+            call_id: String::new(),
+            tool_name: tool_name.to_owned(),
+        }
+    }
+
+    /// Shows the user output while the call is still running.
+    pub fn progress(&self, delta: String) {
+        self.events.emit(Event::ToolExecutionUpdate {
+            tool_call_id: self.call_id.clone(),
+            tool_name: self.tool_name.clone(),
+            delta,
+        });
+    }
+}

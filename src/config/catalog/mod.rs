@@ -1,0 +1,184 @@
+//! The built-in providers with the user's `catalog.toml` laid over them.
+
+mod entry;
+mod schema;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use indexmap::{IndexMap, IndexSet};
+use toml::{Table, Value};
+
+pub use entry::ModelEntry;
+pub use schema::{Api, Compat, Kind, Price, Provider, ThinkingFormat};
+
+use super::toml_file;
+use crate::agent::{Error, Result};
+use crate::os::text;
+
+const BUILT_IN: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/catalog_index.rs"));
+const THINKING_KEYS: [&str; 4] =
+    ["thinking_levels", "thinking_models", "thinking_default", "thinking_parameter"];
+
+/// A file of `catalog/`, with what can be asked of it without parsing it.
+struct BuiltIn {
+    name: &'static str,
+    api_key_env: &'static str,
+    /// One id a line.
+    models: &'static str,
+    source: &'static str,
+}
+
+fn built_in(name: &str) -> Option<&'static BuiltIn> {
+    BUILT_IN.iter().find(|provider| provider.name.eq_ignore_ascii_case(name))
+}
+
+#[derive(Debug, Default)]
+pub struct Catalog {
+    /// The providers that the user's file names, already merged, in its order.
+    user: Vec<Provider>,
+}
+
+impl Catalog {
+    pub(super) fn load(file: Option<&Path>, warnings: &mut Vec<String>) -> Result<Self> {
+        let Some(file) = file else { return Ok(Self::default()) };
+        let mut root = toml_file::read::<schema::CatalogFile>(file, warnings)?;
+        let mut overlays: IndexMap<String, Vec<Table>> = IndexMap::new();
+        for mut overlay in
+            root.remove("providers").and_then(|list| list.try_into::<Vec<Value>>().ok()).unwrap_or_default()
+        {
+            trim_strings(&mut overlay);
+            if let Value::Table(overlay) = overlay {
+                let name = overlay["name"].as_str().unwrap_or_default().to_lowercase();
+                overlays.entry(name).or_default().push(overlay);
+            }
+        }
+        let mut user = Vec::new();
+        for (name, overlays) in overlays {
+            let provider = merged(built_in(&name), overlays).map_err(|cause| {
+                Error::invalid(format!("{}: provider `{name}` {cause}", file.display()))
+                    .hint("a provider needs `name`, `kind = \"openai-compatible\"` and `base_url`")
+            })?;
+            warnings.extend(unlisted_models(&provider).map(|model| {
+                format!(
+                    "{}: provider `{name}` describes `{model}`, which is not in its `models`",
+                    file.display()
+                )
+            }));
+            user.push(provider);
+        }
+        Ok(Self { user })
+    }
+
+    pub fn provider(&self, name: &str) -> Option<Provider> {
+        let from_built_in =
+            || Some(merged(Some(built_in(name)?), Vec::new()).expect("built-in providers are tested"));
+        self.user_provider(name).cloned().or_else(from_built_in)
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.user_provider(name).is_some() || built_in(name).is_some()
+    }
+
+    /// The providers that the user's file adds or changes.
+    pub fn user_providers(&self) -> &[Provider] {
+        &self.user
+    }
+
+    pub fn names(&self) -> IndexSet<&str> {
+        let built_in = BUILT_IN.iter().map(|provider| provider.name);
+        built_in.chain(self.user.iter().map(|provider| provider.name.as_str())).collect()
+    }
+
+    /// The models that a provider lists. This parses nothing.
+    pub fn models_of(&self, name: &str) -> Vec<&str> {
+        match self.user_provider(name) {
+            Some(provider) => provider.models.iter().map(String::as_str).collect(),
+            None => built_in(name).map(|provider| provider.models.lines().collect()).unwrap_or_default(),
+        }
+    }
+
+    /// The variable that holds a provider's key. This parses nothing.
+    pub fn key_variable(&self, name: &str) -> Option<String> {
+        let from_built_in = || built_in(name).map(|provider| provider.api_key_env.to_owned());
+        self.user_provider(name).map(Provider::key_variable).or_else(from_built_in)
+    }
+
+    /// Whether `url` is a built-in provider's own public service, which needs no recognising.
+    pub fn is_vendor_address(&self, provider: &Provider, url: &url::Url) -> bool {
+        built_in(&provider.name).is_some() && !crate::os::http::is_private(url)
+    }
+
+    pub fn unknown_provider(&self, name: &str) -> Error {
+        let error = Error::invalid(format!("there is no provider named `{name}`"));
+        match text::closest(name, self.names()) {
+            Some(meant) => error.hint(format!("did you mean `{meant}`? `tau providers` lists them all")),
+            None => error.hint("`tau providers` lists them, and `tau setup` adds one"),
+        }
+    }
+
+    fn user_provider(&self, name: &str) -> Option<&Provider> {
+        self.user.iter().find(|provider| provider.name.eq_ignore_ascii_case(name))
+    }
+}
+
+fn merged(base: Option<&BuiltIn>, overlays: Vec<Table>) -> Result<Provider, String> {
+    let mut table: Table =
+        base.map_or("", |base| base.source).parse().map_err(|cause| format!("is not TOML: {cause}"))?;
+    let bundled_default = table.get("default_model").and_then(Value::as_str).map(str::to_owned);
+    if let Some(Value::Table(metadata)) = table.get("model_metadata") {
+        table.insert("models".into(), metadata.keys().cloned().collect::<Vec<_>>().into());
+    }
+    for mut overlay in overlays {
+        for key in ["models", "removed_models"] {
+            if let (Some(Value::Array(above)), Some(Value::Array(below))) =
+                (overlay.get_mut(key), table.get_mut(key))
+            {
+                above.append(below);
+            }
+        }
+        if overlay.contains_key("thinking_levels") {
+            table.retain(|key, _| !THINKING_KEYS.contains(&key));
+        }
+        if table.contains_key("name") {
+            overlay.remove("name");
+        }
+        toml_file::merge(&mut table, overlay);
+    }
+
+    let mut provider: Provider = table.try_into().map_err(|cause| format!("is wrong: {cause}"))?;
+    for (key, is_missing) in [("kind", provider.kind.is_none()), ("base_url", provider.base_url.is_none())] {
+        if is_missing {
+            return Err(format!("has no `{key}`"));
+        }
+    }
+    let removed = &provider.removed_models;
+    let models: IndexSet<_> = provider.models.drain(..).filter(|model| !removed.contains(model)).collect();
+    provider.model_metadata.retain(|model, _| !removed.contains(model));
+    provider.context_windows.retain(|model, _| !removed.contains(model));
+    if provider.default_model.as_ref().is_some_and(|model| removed.contains(model)) {
+        provider.default_model =
+            bundled_default.filter(|model| models.contains(model)).or_else(|| models.first().cloned());
+    }
+    provider.models = models.into_iter().collect();
+    Ok(provider)
+}
+
+/// Models that are described but not listed, which is most likely a typing slip.
+fn unlisted_models(provider: &Provider) -> impl Iterator<Item = &String> {
+    let described = provider.model_metadata.keys().chain(provider.context_windows.keys());
+    described.filter(|model| !provider.models.is_empty() && !provider.models.contains(model))
+}
+
+fn trim_strings(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = text.trim().to_owned(),
+        Value::Array(items) => items.iter_mut().for_each(trim_strings),
+        // White space can matter in a request's parameters, as in a stop sequence.
+        Value::Table(table) => {
+            table.iter_mut().filter(|(key, _)| *key != "params").for_each(|(_, item)| trim_strings(item))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,83 @@
+//! Settings, the provider catalog, credentials and trust, loaded into one immutable snapshot.
+
+mod catalog;
+mod choice;
+mod credentials;
+mod layers;
+mod paths;
+mod settings;
+mod tau_ai;
+mod toml_file;
+mod trust;
+mod update;
+
+pub use catalog::{Api, Catalog, Compat, Kind, ModelEntry, Price, Provider, ThinkingFormat};
+pub use choice::ModelChoice;
+pub use credentials::{ApiKey, KeySource, find_key};
+pub use layers::Source;
+pub use paths::Paths;
+pub use settings::{EditMode, ProviderSettings, Settings};
+pub use trust::Trust;
+pub use update::{NewProvider, save_default_model, save_provider};
+
+use crate::agent::Result;
+use layers::Layers;
+
+/// What the command line, or a program that embeds tau, lays over the files.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    /// The keys are those of `config.toml`.
+    pub settings: toml::Table,
+    /// Trust or distrust the project for this run.
+    pub trust_project: Option<bool>,
+}
+
+#[derive(Debug)]
+pub struct Config {
+    pub paths: Paths,
+    pub settings: Settings,
+    pub catalog: Catalog,
+    pub trust: Trust,
+    /// The provider and model that tau-ai saved as its default.
+    pub tau_ai_default: Option<(String, Option<String>)>,
+    /// What was wrong in the files, but not wrong enough to stop.
+    pub warnings: Vec<String>,
+    layers: Layers,
+}
+
+impl Config {
+    pub fn load(paths: Paths, overrides: &Overrides) -> Result<Self> {
+        let mut warnings = Vec::new();
+        let catalog = Catalog::load(paths.catalog().as_deref(), &mut warnings)?;
+
+        let mut layers = Layers::default();
+        let tau_ai_default = tau_ai::add_layers(&mut layers, &paths, &mut warnings);
+        if let Some(file) = paths.user_config() {
+            layers.add_user_file(&file, &mut warnings)?;
+        }
+        let trust = trust::decide(
+            &paths,
+            overrides.trust_project,
+            layers.settings()?.default_project_trust,
+            &mut warnings,
+        );
+        for file in paths.project_configs() {
+            layers.add_project_file(&file, trust, &mut warnings)?;
+        }
+        if let Some(model) = crate::os::env_var("TAU_MODEL") {
+            layers.add(Source::Environment("TAU_MODEL"), toml::toml! { model = model });
+        }
+        layers.add(Source::Flag, overrides.settings.clone());
+        Ok(Self { settings: layers.settings()?, paths, catalog, trust, tau_ai_default, warnings, layers })
+    }
+
+    /// Each setting that has a value, with that value and where it came from.
+    pub fn origins(&self) -> Vec<(String, toml::Value, Source)> {
+        self.layers.origins()
+    }
+
+    /// Whether a top-level setting was given for this run alone.
+    pub fn is_flag(&self, key: &str) -> bool {
+        matches!(self.layers.last_to_set(key), Some((_, Source::Flag)))
+    }
+}

@@ -1,0 +1,126 @@
+//! Every key of `config.toml`, with its default.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+
+use serde::{Deserialize, Serialize};
+
+use super::trust::TrustDefault;
+use crate::agent::{ThinkingLevel, keywords};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub model: Option<String>,
+    pub provider: Option<String>,
+    pub base_url: Option<String>,
+    /// The variable that holds the key for `base_url`.
+    pub api_key_env: Option<String>,
+    pub thinking: Option<ThinkingLevel>,
+    pub temperature: Option<f64>,
+    pub seed: Option<i64>,
+    pub context_window: Option<NonZeroU64>,
+    /// Names replace the default set; `+name` and `-name` change it.
+    pub tools: Option<Vec<String>>,
+    pub default_project_trust: TrustDefault,
+    pub shell: ShellSettings,
+    pub discovery: DiscoverySettings,
+    pub ollama: OllamaSettings,
+    pub compaction: CompactionSettings,
+    pub repl: ReplSettings,
+    pub providers: BTreeMap<String, ProviderSettings>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ShellSettings {
+    /// A line that runs before each command.
+    pub command_prefix: Option<String>,
+    /// For a command whose call names no timeout.
+    pub timeout_seconds: NonZeroU64,
+}
+
+impl Default for ShellSettings {
+    fn default() -> Self {
+        Self { command_prefix: None, timeout_seconds: NonZeroU64::new(300).expect("not zero") }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DiscoverySettings {
+    /// Replaces the built-in addresses.
+    pub addresses: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OllamaSettings {
+    pub keep_alive: Option<KeepAlive>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "seconds, or a duration such as \"30m\"")]
+pub enum KeepAlive {
+    Seconds(i64),
+    Duration(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CompactionSettings {
+    pub enabled: bool,
+    /// In tokens. Unset, it follows the window.
+    pub threshold: Option<NonZeroU64>,
+}
+
+impl Default for CompactionSettings {
+    fn default() -> Self {
+        Self { enabled: true, threshold: None }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReplSettings {
+    pub edit_mode: EditMode,
+    pub show_thinking: bool,
+    /// Ring after a long turn.
+    pub bell: bool,
+    /// Have a local server read the fixed prompt while the user types.
+    pub warm_up: bool,
+}
+
+impl Default for ReplSettings {
+    fn default() -> Self {
+        Self { edit_mode: EditMode::Emacs, show_thinking: true, bell: true, warm_up: true }
+    }
+}
+
+keywords! {
+    pub enum EditMode {
+        Emacs = "emacs",
+        Vi = "vi",
+    }
+}
+
+/// How one provider is used, as opposed to what it offers.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProviderSettings {
+    pub default_model: Option<String>,
+    /// How long the server may stay silent.
+    pub timeout_seconds: Option<f64>,
+    pub max_retries: Option<u32>,
+    pub max_retry_delay_seconds: Option<f64>,
+    pub headers: BTreeMap<String, String>,
+    /// The starting thinking level, by model.
+    pub thinking_defaults: BTreeMap<String, ThinkingLevel>,
+}
+
+impl Settings {
+    pub fn for_provider(&self, name: &str) -> ProviderSettings {
+        let found = self.providers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        found.map(|(_, settings)| settings.clone()).unwrap_or_default()
+    }
+}

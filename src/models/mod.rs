@@ -1,0 +1,16 @@
+//! Talking to models: finding one, speaking its protocol, and making sense of what it writes.
+
+pub mod local;
+mod recovery;
+mod remote;
+mod resolve;
+mod retry;
+mod target;
+mod usable;
+mod wire;
+
+pub use recovery::ProgressGuard;
+pub use remote::RemoteModel;
+pub use resolve::resolve;
+pub use target::Target;
+pub use usable::{UsableModel, usable_models};

@@ -1,0 +1,271 @@
+//! A model behind HTTP: sends the request, waits, retries, and learns from refusals.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use reqwest::Response;
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+
+use super::Target;
+use super::local::ServerKind;
+use super::recovery::Assembler;
+use super::retry::parse_retry_after;
+use super::wire::{self, Decoder, Transcript};
+use crate::agent::{Cost, Event, Model, ModelError, ModelErrorKind, ModelInfo, Reply, Request, Usage};
+use crate::os::{http, text};
+
+const LOADING_POLL: Duration = Duration::from_millis(250);
+/// After the last event, reading the body's end lets the connection be used again.
+const LINGER: Duration = Duration::from_millis(50);
+const ERROR_BODY_LIMIT: usize = 1 << 20;
+/// No real text has more bytes a token than this, so a longer prompt need not be sent to be refused.
+const MOST_BYTES_PER_TOKEN: u64 = 16;
+
+#[derive(Debug)]
+pub struct RemoteModel {
+    target: Target,
+    context_window: AtomicU64,
+    takes_tools: AtomicBool,
+}
+
+#[async_trait]
+impl Model for RemoteModel {
+    fn info(&self) -> ModelInfo {
+        ModelInfo {
+            provider: self.target.provider.clone(),
+            id: self.target.id.clone(),
+            api: self.target.wire.name().to_owned(),
+            context_window: self.context_window.load(Relaxed),
+            local: self.target.local,
+        }
+    }
+
+    async fn stream(&self, request: &Request<'_>, reply: &mut Reply) -> Result<(), ModelError> {
+        let (started, mut retries) = (Instant::now(), 0);
+        let result = loop {
+            let Err(error) = self.attempt(request, reply).await else { break Ok(()) };
+            let error = self.explained(error);
+            let delay = match error.kind {
+                ModelErrorKind::ToolsRefused if self.takes_tools.swap(false, Relaxed) => {
+                    reply.events().notice(format!("{error}; describing the tools in the prompt instead"));
+                    Duration::ZERO
+                }
+                ModelErrorKind::Loading if started.elapsed() < self.target.silence_limit => {
+                    reply.events().emit(Event::ModelLoading);
+                    LOADING_POLL
+                }
+                ModelErrorKind::Transient { retry_after }
+                    if let Some(delay) = self.target.retry.delay(retries, retry_after) =>
+                {
+                    retries += 1;
+                    reply.events().emit(Event::AutoRetryStart {
+                        attempt: retries,
+                        max_attempts: self.target.retry.max_retries,
+                        delay_ms: delay.as_millis() as u64,
+                        error_message: error.message,
+                    });
+                    delay
+                }
+                ModelErrorKind::Overflow { window: Some(window @ 1..) } => {
+                    self.context_window.fetch_min(window, Relaxed);
+                    break Err(error);
+                }
+                _ => break Err(error),
+            };
+            reply.restart();
+            tokio::time::sleep(delay).await;
+        };
+        if retries > 0 {
+            reply.events().emit(Event::AutoRetryEnd { success: result.is_ok(), attempt: retries });
+        }
+        result
+    }
+}
+
+impl RemoteModel {
+    pub fn new(target: Target) -> Self {
+        Self { context_window: target.context_window.into(), takes_tools: target.takes_tools.into(), target }
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    async fn attempt(&self, request: &Request<'_>, reply: &mut Reply) -> Result<(), ModelError> {
+        let (body, size) = self.encode(request);
+        let window = self.context_window.load(Relaxed);
+        let overflow = |message: String| ModelError::new(ModelErrorKind::Overflow { window: None }, message);
+        if self.target.window_is_certain && size / MOST_BYTES_PER_TOKEN > window {
+            return Err(overflow(format!("the prompt is {} kB long", size / 1000)));
+        }
+
+        let mut assembler = Assembler::new(reply, &request.conversation.tools);
+        let received = async { self.receive(self.send(body).await?, &mut assembler).await }.await;
+        match received {
+            Err(ModelError { kind: ModelErrorKind::MalformedCall { raw: Some(raw) }, .. })
+                if assembler.salvage(&raw) => {}
+            other => other?,
+        }
+        assembler.finish();
+
+        let usage = reply.message().usage;
+        // Older Ollama and LM Studio can cut a prompt to the window, and say nothing.
+        let may_truncate = matches!(self.target.server, Some(ServerKind::Ollama | ServerKind::LmStudio));
+        if may_truncate && size / 5 > window && (1..size / 8).contains(&usage.prompt()) {
+            return Err(overflow(format!(
+                "the server read only {} tokens of a {} kB prompt",
+                usage.prompt(),
+                size / 1000
+            )));
+        }
+        reply.set_usage(self.priced(usage));
+        Ok(())
+    }
+
+    /// The request's body, and the bytes of prompt in it.
+    fn encode(&self, request: &Request<'_>) -> (Vec<u8>, u64) {
+        let mut transcript = Transcript::new(request, &self.target.id);
+        if !self.takes_tools.load(Relaxed) {
+            transcript = transcript.with_tools_as_text();
+        }
+        // Some servers refuse a limit that would not fit beside the prompt.
+        let room =
+            || self.context_window.load(Relaxed).saturating_sub(request.conversation.tokens()).max(256);
+        let limit = request
+            .max_output_tokens
+            .into_iter()
+            .chain(self.target.max_output_tokens)
+            .min()
+            .map(|limit| limit.min(room()));
+        let body = self.target.wire.encode(&self.target, &transcript, limit);
+        (serde_json::to_vec(&body).expect("JSON values serialise"), transcript.size() as u64)
+    }
+
+    async fn send(&self, body: Vec<u8>) -> Result<Response, ModelError> {
+        let url = http::join(&self.target.url, self.target.wire.path());
+        let client = http::client(&url).map_err(|cause| self.transport_error(&cause))?;
+        let request = client
+            .post(url)
+            .header(CONTENT_TYPE, "application/json")
+            .headers(self.target.headers.clone())
+            .body(body);
+        let response = self.patiently(request.send()).await?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let asked_for =
+            response.headers().get(RETRY_AFTER).and_then(|value| parse_retry_after(value.to_str().ok()?));
+        let body = self.patiently(http::body_within(response, ERROR_BODY_LIMIT)).await.unwrap_or_default();
+        let mut error = wire::classify(Some(status.as_u16()), &text::decode(&body));
+        match &mut error.kind {
+            ModelErrorKind::Transient { retry_after } => *retry_after = asked_for,
+            ModelErrorKind::Failed if status.is_redirection() || matches!(status.as_u16(), 404 | 405) => {
+                error.hint =
+                    Some(format!("check the base URL, {}; most end in /v1", http::display(&self.target.url)));
+            }
+            _ => {}
+        }
+        Err(error)
+    }
+
+    async fn receive(&self, mut response: Response, assembler: &mut Assembler<'_>) -> Result<(), ModelError> {
+        let (mut decoder, mut pieces) = (Decoder::new(self.target.wire), Vec::new());
+        while let Some(chunk) = self.patiently(response.chunk()).await? {
+            let decoded = decoder.push(&chunk, &mut pieces);
+            pieces.drain(..).try_for_each(|piece| assembler.push(piece))?;
+            decoded?;
+            if decoder.is_done() {
+                tokio::spawn(tokio::time::timeout(LINGER, http::body_within(response, 1)));
+                break;
+            }
+            // A fast server would otherwise starve the front end, and events would pile up.
+            tokio::task::yield_now().await;
+        }
+        decoder.end(&mut pieces)?;
+        pieces.into_iter().try_for_each(|piece| assembler.push(piece))
+    }
+
+    async fn patiently<T>(&self, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, ModelError> {
+        let limit = self.target.silence_limit;
+        match tokio::time::timeout(limit, work).await {
+            Ok(result) => result.map_err(|cause| self.transport_error(&cause)),
+            Err(_) => {
+                Err(ModelError::new(ModelErrorKind::Timeout, format!("the server was silent for {limit:?}"))
+                    .hint(format!(
+                        "raise `timeout_seconds` under [providers.{}] in config.toml",
+                        toml_edit::Key::new(&self.target.provider)
+                    )))
+            }
+        }
+    }
+
+    fn transport_error(&self, cause: &reqwest::Error) -> ModelError {
+        let (url, why) = (http::display(&self.target.url), http::root_cause(cause));
+        if cause.is_connect() || cause.is_builder() {
+            let hint = if self.target.local {
+                "start the server, or correct its address"
+            } else {
+                "check the address and your network"
+            };
+            return ModelError::new(ModelErrorKind::Failed, format!("cannot reach {url}: {why}")).hint(hint);
+        }
+        ModelError::transient(format!("the connection to {url} broke: {why}"))
+    }
+
+    /// Names the model, adds the next step, and takes out a key that the server has echoed.
+    fn explained(&self, mut error: ModelError) -> ModelError {
+        let target = &self.target;
+        if let Some(key) = target.key.as_ref().filter(|key| key.expose().len() >= 8) {
+            error.message = error.message.replace(key.expose(), "[key]");
+        }
+        let hint = match error.kind {
+            ModelErrorKind::KeyRefused => match &target.key {
+                Some(key) => format!(
+                    "the key ({}) was refused; set {} to a valid one",
+                    key.source, target.key_variable
+                ),
+                None => format!("set {} to the server's key", target.key_variable),
+            },
+            ModelErrorKind::UnknownModel => "`tau models` lists what can be used".to_owned(),
+            ModelErrorKind::Overflow { window } => {
+                let window = window.unwrap_or(self.context_window.load(Relaxed));
+                error.message = format!(
+                    "the prompt does not fit the context window of {window} tokens ({})",
+                    error.message
+                );
+                match target.server {
+                    Some(ServerKind::Ollama) => {
+                        "send less, or raise the window with --context-window".to_owned()
+                    }
+                    Some(_) => "send less, or load the model with a larger context".to_owned(),
+                    None => "send less, or use a model with a larger window".to_owned(),
+                }
+            }
+            _ => return ModelError { message: format!("{}: {}", target.name(), error.message), ..error },
+        };
+        ModelError::new(error.kind, format!("{}: {}", target.name(), error.message)).hint(hint)
+    }
+
+    fn priced(&self, usage: Usage) -> Usage {
+        let covers = |limit: Option<u64>| limit.is_none_or(|limit| usage.prompt() <= limit);
+        let Some(price) = self.target.prices.iter().find(|tier| covers(tier.max_input_tokens)) else {
+            return usage;
+        };
+        let dollars = |tokens: u64, rate: f64| tokens as f64 * rate / 1e6;
+        let (input, output) = (dollars(usage.input, price.input), dollars(usage.output, price.output));
+        let (cache_read, cache_write) =
+            (dollars(usage.cache_read, price.cache_read), dollars(usage.cache_write, price.cache_write));
+        Usage {
+            cost: Cost {
+                input,
+                output,
+                cache_read,
+                cache_write,
+                total: input + output + cache_read + cache_write,
+            },
+            ..usage
+        }
+    }
+}

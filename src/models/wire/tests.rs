@@ -1,0 +1,215 @@
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::turns::Turn;
+use super::*;
+use crate::agent::testing::call;
+use crate::agent::{
+    AssistantMessage, Block, Conversation, Message, ModelErrorKind, Request, StopReason, ToolOutput,
+};
+
+const CHAT: &dyn Wire = &chat::ChatCompletions;
+
+macro_rules! fixture {
+    ($name:literal) => {
+        include_str!(concat!("../../../tests/fixtures/wire/", $name, ".txt"))
+    };
+}
+
+/// Decodes `body`, and checks that no way of splitting it changes the result.
+fn decode(wire: &dyn Wire, body: &str) -> Result<Vec<Piece>, ModelErrorKind> {
+    let split_at = |at: usize| {
+        let (mut decoder, mut pieces) = (Decoder::new(wire), Vec::new());
+        let (first, second) = body.as_bytes().split_at(at);
+        let decoded = decoder.push(first, &mut pieces).and_then(|()| decoder.push(second, &mut pieces));
+        decoded.and_then(|()| decoder.end(&mut pieces)).map(|()| pieces).map_err(|error| error.kind)
+    };
+    let whole = split_at(0);
+    for at in 1..body.len() {
+        assert_eq!(split_at(at), whole, "split at byte {at}");
+    }
+    whole
+}
+
+fn calls(pieces: Vec<Piece>) -> Vec<String> {
+    let calls =
+        pieces.into_iter().filter_map(|piece| if let Piece::Call(call) = piece { Some(call) } else { None });
+    calls.map(|call| format!("{} {}", call.name, call.arguments.replace(' ', ""))).collect()
+}
+
+fn texts(pieces: &[Piece]) -> (String, String) {
+    let (mut thinking, mut answer) = (String::new(), String::new());
+    for piece in pieces {
+        match piece {
+            Piece::Thinking { text, .. } => thinking.push_str(text),
+            Piece::Text(text) => answer.push_str(text),
+            _ => {}
+        }
+    }
+    (thinking.trim().to_owned(), answer)
+}
+
+#[test]
+fn f27_recorded_replies_decode_the_same_however_they_are_split() {
+    for (wire, parallel, reasoning) in [
+        (CHAT, fixture!("llama-parallel-true"), fixture!("llama-reasoning")),
+        (OLLAMA, fixture!("ollama-parallel"), fixture!("ollama-reasoning")),
+    ] {
+        assert_eq!(
+            calls(decode(wire, parallel).unwrap()),
+            [r#"read_file {"path":"a.txt"}"#, r#"read_file {"path":"b.txt"}"#]
+        );
+        let pieces = decode(wire, reasoning).unwrap();
+        assert_eq!(texts(&pieces), ("Two plus two makes four.".into(), "The answer is 4.".into()));
+        assert!(pieces.iter().any(|piece| matches!(piece, Piece::Usage(usage) if usage.output > 0)));
+    }
+    assert!(decode(CHAT, fixture!("llama-cutoff-in-tool-call")).unwrap().contains(&Piece::CutOff));
+}
+
+#[test]
+fn f27_framing_may_vary() {
+    let body =
+        ": ping\r\nevent: x\r\ndata:{\"choices\":[{\"delta\":{\"content\":\"你好\"}}]}\r\n\r\ndata: [DONE]";
+    assert_eq!(decode(CHAT, body).unwrap(), [Piece::Text("你好".into())]);
+    let unstreamed =
+        "{\n \"choices\": [{\"message\": {\"content\": \"hi\"}, \"finish_reason\": \"stop\"}]\n}";
+    assert_eq!(decode(CHAT, unstreamed).unwrap(), [Piece::Text("hi".into())]);
+    assert_eq!(decode(CHAT, "<html>hello</html>"), Err(ModelErrorKind::Failed));
+}
+
+#[test]
+fn f28_either_end_marker_completes_a_reply_and_neither_does_not() {
+    let transient = Err(ModelErrorKind::Transient { retry_after: None });
+    let text = "data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n";
+    assert!(decode(CHAT, &format!("{text}data: {{\"choices\":[{{\"finish_reason\":\"stop\"}}]}}\n")).is_ok());
+    assert_eq!(decode(CHAT, text), transient);
+    assert_eq!(decode(CHAT, &format!("{text}data: {{\"choi")), transient);
+    assert_eq!(
+        decode(CHAT, &format!("{text}data: {{\"error\":{{\"message\":\"boom\"}}}}\n\ndata: [DONE]\n")),
+        transient
+    );
+    assert_eq!(decode(OLLAMA, fixture!("ollama-runner-dies")), transient);
+}
+
+#[test]
+fn f12_calls_survive_every_way_of_numbering_fragments() {
+    let fragment = |index: Option<u8>, id: Option<&str>, name: Option<&str>, arguments: &str| {
+        let call = json!({ "index": index, "id": id, "function": { "name": name, "arguments": arguments } });
+        format!("data: {}\n\n", json!({ "choices": [{ "delta": { "tool_calls": [call] } }] }))
+    };
+    let (a, b, x, y) = (Some("a"), Some("b"), Some("x"), Some("y"));
+    for fragments in [
+        // Both at index 0; no index; no id; continued under a new index; interleaved; repeated heads.
+        [
+            (Some(0), x, a, "{"),
+            (Some(0), None, None, "1}"),
+            (Some(0), y, b, "{"),
+            (Some(0), None, None, "2}"),
+        ],
+        [(None, x, a, "{"), (None, None, None, "1}"), (None, y, b, "{"), (None, None, None, "2}")],
+        [
+            (Some(0), None, a, "{"),
+            (Some(0), None, None, "1}"),
+            (Some(1), None, b, "{"),
+            (Some(1), None, None, "2}"),
+        ],
+        [
+            (Some(0), x, a, "{"),
+            (Some(1), None, None, "1}"),
+            (Some(2), y, b, "{"),
+            (Some(3), None, None, "2}"),
+        ],
+        [
+            (Some(0), x, a, "{"),
+            (Some(1), y, b, "{"),
+            (Some(0), None, None, "1}"),
+            (Some(1), None, None, "2}"),
+        ],
+        [
+            (Some(0), x, a, "{"),
+            (Some(0), x, a, "1}"),
+            (Some(1), y, b, "{"),
+            (Some(1), Some(""), Some(""), "2}"),
+        ],
+    ] {
+        let body: String = fragments
+            .iter()
+            .map(|(index, id, name, arguments)| fragment(*index, *id, *name, arguments))
+            .collect();
+        assert_eq!(
+            calls(decode(CHAT, &(body + "data: [DONE]")).unwrap()),
+            ["a {1}", "b {2}"],
+            "{fragments:?}"
+        );
+    }
+}
+
+#[test]
+fn f17_f18_f21_f25_errors_are_classified_by_their_body() {
+    use ModelErrorKind::*;
+    for (status, body, kind) in [
+        (500, fixture!("llama-overflow"), Overflow { window: Some(4096) }),
+        (400, r#"{"error":"the input length exceeds the context length"}"#, Overflow { window: None }),
+        (
+            400,
+            r#"{"object":"error","message":"This model's maximum context length is 8192 tokens."}"#,
+            Overflow { window: Some(8192) },
+        ),
+        (400, r#"{"error":"library/smollm2:latest does not support tools"}"#, ToolsRefused),
+        (
+            400,
+            r#"{"error":{"message":"\"auto\" tool choice requires --enable-auto-tool-choice"}}"#,
+            ToolsRefused,
+        ),
+        (
+            500,
+            r#"{"error":"error parsing tool call: raw='{\"a\":1', err=eof"}"#,
+            MalformedCall { raw: Some("{\"a\":1".into()) },
+        ),
+        (500, r#"{"error":{"message":"Jinja Exception: roles must alternate"}}"#, Failed),
+        (503, r#"{"error":{"message":"Loading model"}}"#, Loading),
+        (404, r#"{"error":"model 'nope' not found"}"#, UnknownModel),
+        (401, r#"{"error":"Unauthorized"}"#, KeyRefused),
+        (429, r#"{"error":{"message":"pay up","code":"insufficient_quota"}}"#, Failed),
+        (502, "<html>Bad Gateway</html>", Transient { retry_after: None }),
+    ] {
+        assert_eq!(classify(Some(status), body).kind, kind, "{body}");
+    }
+}
+
+#[test]
+fn f25_f44_history_is_mended_into_alternating_turns() {
+    let (first, second) = (call("read", json!({})), call("bash", json!({})));
+    let reply = |content, stop_reason| {
+        Message::Assistant(AssistantMessage { content, stop_reason, ..AssistantMessage::default() })
+    };
+    let messages = [
+        Message::custom("tau.context", "context"),
+        Message::user("one"),
+        reply(vec![Block::text("half")], StopReason::Error),
+        Message::user("two"),
+        reply(vec![Block::ToolCall(first.clone()), Block::ToolCall(second.clone())], StopReason::ToolUse),
+        Message::tool_result(&second, ToolOutput::new("ran")),
+        Message::tool_result(&call("stray", json!({})), ToolOutput::new("dropped")),
+        Message::user("three"),
+    ];
+    let conversation = Conversation { messages: messages.map(Arc::new).into(), ..Conversation::default() };
+    let turns = Transcript::new(&Request::new(&conversation), "").turns;
+    let shapes = turns.iter().map(|turn| match turn {
+        Turn::User(text) => format!("user {text}"),
+        Turn::Assistant { text, calls, .. } => format!("assistant {text}{}", calls.len()),
+        Turn::Result { call, text } => format!("{} {}", call.name, text.split(' ').next().unwrap()),
+    });
+    assert_eq!(
+        shapes.collect::<Vec<_>>(),
+        [
+            "user context\n\none\n\ntwo",
+            "assistant 2",
+            "read Interrupted",
+            "bash ran",
+            "assistant OK.0",
+            "user three"
+        ]
+    );
+}

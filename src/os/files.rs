@@ -1,0 +1,174 @@
+//! Reading files without hanging, and writing them without losing anything.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+/// The most that a settings, instruction or skill file may hold.
+const TEXT_FILE_LIMIT: u64 = 16 << 20;
+const LINK_DEPTH_LIMIT: usize = 40;
+
+/// Opens a regular file. A pipe or a device could block, or never end.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(rustix::fs::OFlags::NONBLOCK.bits().cast_signed())
+        .open(path)?;
+    ensure_regular(&file.metadata()?)?;
+    Ok(file)
+}
+
+fn ensure_regular(metadata: &fs::Metadata) -> io::Result<()> {
+    match metadata.file_type() {
+        kind if kind.is_file() => Ok(()),
+        kind if kind.is_dir() => Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder")),
+        _ => Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file")),
+    }
+}
+
+/// Reads `source` to its end, or fails as soon as it has given more than `limit` bytes.
+pub fn read_limited(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(io::Error::new(
+            ErrorKind::FileTooLarge,
+            format!("it is larger than {} MiB", limit >> 20),
+        ));
+    }
+    Ok(bytes)
+}
+
+/// Reads a file that a person wrote, with `\n` as its line ending.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    let bytes = read_limited(open_regular(path)?, TEXT_FILE_LIMIT)?;
+    Ok(super::text::decode(&bytes).replace("\r\n", "\n"))
+}
+
+/// Turns "there is no such file" into `None`.
+pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Gives `path` new contents, keeping its links, mode and owner. It is atomic where it can be.
+pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let path = follow_links(path)?;
+    let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
+    let Some(old) = optional(fs::metadata(&path))? else {
+        fs::create_dir_all(folder)?;
+        return persist(sibling(folder, 0o666)?, contents, &path);
+    };
+    ensure_regular(&old)?;
+    // A rename would ignore that the file is read-only, so ask for the right to write first.
+    let mut original = OpenOptions::new().write(true).open(&path)?;
+    let twin = || -> io::Result<_> {
+        let twin = sibling(folder, 0o600)?;
+        fchown(twin.as_file(), Some(old.uid()), Some(old.gid()))?;
+        twin.as_file().set_permissions(old.permissions())?;
+        Ok(twin)
+    };
+    // A rename would split hard links, and cannot keep an owner that we may not assign.
+    if old.nlink() == 1 {
+        match twin() {
+            Ok(twin) => match persist(twin, contents, &path) {
+                // The file is a mount point, as single files given to a container are.
+                Err(error) if error.kind() == ErrorKind::ResourceBusy => {}
+                done => return done,
+            },
+            Err(error) if error.kind() == ErrorKind::StorageFull => return Err(error),
+            Err(_) => {}
+        }
+    }
+    original.write_all(contents)?;
+    original.set_len(contents.len() as u64)
+}
+
+/// Atomically writes a file that only its owner may read.
+pub fn replace_private(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
+    create_private_dir(folder)?;
+    persist(sibling(folder, 0o600)?, contents, path)
+}
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Options for appending to a file that only its owner may read.
+pub fn private_append() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).append(true).create(true).mode(0o600);
+    options
+}
+
+fn sibling(folder: &Path, mode: u32) -> io::Result<tempfile::NamedTempFile> {
+    tempfile::Builder::new().prefix(".tau-").permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)
+}
+
+fn persist(mut file: tempfile::NamedTempFile, contents: &[u8], path: &Path) -> io::Result<()> {
+    file.as_file_mut().write_all(contents)?;
+    file.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+/// Where a write to `path` would land. Unlike `canonicalize`, the target need not exist.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..LINK_DEPTH_LIMIT {
+        let Ok(target) = fs::read_link(&path) else { return Ok(path) };
+        path.pop();
+        path.push(target);
+    }
+    Err(io::Error::other("its links form a loop"))
+}
+
+/// Resolves `path` as a shell in `cwd` would, `~` included.
+pub fn resolve(path: impl AsRef<Path>, cwd: &Path, home: Option<&Path>) -> PathBuf {
+    let path = path.as_ref();
+    match (path.strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => cwd.join(path).components().collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn f38_replacing_keeps_links_and_mode() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name| folder.path().join(name);
+        fs::write(at("script"), "old and long").unwrap();
+        fs::set_permissions(at("script"), fs::Permissions::from_mode(0o755)).unwrap();
+        symlink("script", at("soft")).unwrap();
+
+        replace(&at("soft"), b"through a link").unwrap();
+        assert!(at("soft").is_symlink());
+        assert_eq!(fs::read(at("script")).unwrap(), b"through a link");
+        assert_eq!(fs::metadata(at("script")).unwrap().mode() & 0o777, 0o755);
+
+        fs::hard_link(at("script"), at("hard")).unwrap();
+        replace(&at("hard"), b"new").unwrap();
+        assert_eq!(fs::read(at("script")).unwrap(), b"new");
+
+        symlink("not/yet", at("dangling")).unwrap();
+        replace(&at("dangling"), b"made").unwrap();
+        assert_eq!(fs::read(at("not/yet")).unwrap(), b"made");
+    }
+
+    #[test]
+    fn pipes_and_devices_are_refused_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipe = folder.path().join("pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        for path in [pipe.as_path(), Path::new("/dev/zero")] {
+            assert_eq!(read_text(path).unwrap_err().kind(), ErrorKind::InvalidInput);
+        }
+        assert_eq!(replace(&pipe, b"x").unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+}

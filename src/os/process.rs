@@ -1,0 +1,99 @@
+//! Child processes that cannot hang on a terminal, and that end when we do.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+
+use super::lock;
+
+/// How long a process has between SIGTERM and SIGKILL.
+const TERM_GRACE: Duration = Duration::from_millis(150);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+
+/// Starts commands, each in a process group of its own. Dropping it ends what still runs.
+#[derive(Debug, Default)]
+pub struct Processes {
+    groups: Mutex<Vec<Pid>>,
+}
+
+/// A running command.
+#[derive(Debug)]
+pub struct Process {
+    child: Child,
+    group: Pid,
+}
+
+impl Processes {
+    /// Starts `command` with no terminal and no input. The pipe carries stdout and stderr.
+    pub fn spawn(&self, mut command: Command) -> io::Result<(Process, pipe::Receiver)> {
+        let (reader, writer) = io::pipe()?;
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        // SAFETY: `setsid` is one async-signal-safe system call, and allocates nothing.
+        #[expect(unsafe_code, reason = "std has no stable way to start a session")]
+        unsafe {
+            command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?));
+        }
+        let child = command.spawn()?;
+        let group =
+            child.id().and_then(|id| Pid::from_raw(id.cast_signed())).ok_or(io::ErrorKind::NotFound)?;
+        lock(&self.groups).push(group);
+        Ok((Process { child, group }, pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?))
+    }
+
+    /// Forgets the groups that have ended, before their ids can be given to a stranger.
+    pub fn forget_ended(&self) {
+        lock(&self.groups).retain(|group| is_alive(*group));
+    }
+}
+
+impl Drop for Processes {
+    fn drop(&mut self) {
+        let mut groups = lock(&self.groups);
+        groups.retain(|group| kill_process_group(*group, Signal::TERM).is_ok());
+        let deadline = std::time::Instant::now() + TERM_GRACE;
+        while !groups.is_empty() && std::time::Instant::now() < deadline {
+            std::thread::sleep(POLL_INTERVAL);
+            groups.retain(|group| is_alive(*group));
+        }
+        for group in groups.iter() {
+            kill_process_group(*group, Signal::KILL).ok();
+        }
+    }
+}
+
+impl Process {
+    /// Waits for the command itself. What it left in the background lives on.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
+    }
+
+    /// Ends the command and everything that it started.
+    pub async fn terminate(&mut self) {
+        kill_process_group(self.group, Signal::TERM).ok();
+        let all_gone = async {
+            self.child.wait().await.ok();
+            while is_alive(self.group) {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+        };
+        if tokio::time::timeout(TERM_GRACE, all_gone).await.is_err() {
+            kill_process_group(self.group, Signal::KILL).ok();
+        }
+    }
+}
+
+fn is_alive(group: Pid) -> bool {
+    test_kill_process_group(group).is_ok()
+}
+
+/// Whether a program of this name is on `PATH`.
+pub fn is_installed(program: &str) -> bool {
+    std::env::var_os("PATH")
+        .is_some_and(|path| std::env::split_paths(&path).any(|folder| folder.join(program).is_file()))
+}
