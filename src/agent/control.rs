@@ -48,12 +48,6 @@ impl Control {
         self.cancel.run_until_cancelled(work).await.ok_or_else(Error::cancelled)
     }
 
-    /// Takes back what the run ended without reading, so that the user's words are not lost.
-    pub fn take_undelivered(&self) -> Vec<Message> {
-        let Queues { steering, follow_ups } = std::mem::take(&mut *self.queues());
-        steering.into_iter().chain(follow_ups).collect()
-    }
-
     pub(super) fn take_steering(&self) -> Vec<Message> {
         self.queues().steering.drain(..).collect()
     }

@@ -19,6 +19,10 @@ pub enum Message {
 }
 
 impl Message {
+    /// The custom kinds that tell the model its instructions and where it is. The latest of each
+    /// outlasts any compaction.
+    pub const STANDING_KINDS: [&str; 2] = ["tau.instructions", "tau.environment"];
+
     pub fn user(text: impl Into<String>) -> Self {
         Self::User(UserMessage { content: Content::Text(text.into()), timestamp: now_millis() })
     }
@@ -68,6 +72,17 @@ impl Message {
             Self::ToolResult(message) => &message.content,
         };
         blocks.iter().map(Block::size).sum()
+    }
+
+    pub fn custom_kind(&self) -> Option<&str> {
+        match self {
+            Self::Custom(message) => Some(&message.custom_type),
+            _ => None,
+        }
+    }
+
+    pub fn is_standing(&self) -> bool {
+        self.custom_kind().is_some_and(|kind| Self::STANDING_KINDS.contains(&kind))
     }
 
     pub fn as_assistant(&self) -> Option<&AssistantMessage> {

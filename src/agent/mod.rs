@@ -32,4 +32,4 @@ pub use model::{
 };
 pub use reply::Reply;
 pub use run_loop::{Agent, Run, RunResult};
-pub use tool::{Effect, Tool, ToolContext, ToolOutput, ToolSpec};
+pub use tool::{Effect, Tool, ToolContext, ToolOutput, ToolSpec, subject_of};

@@ -107,3 +107,9 @@ impl ToolContext {
         });
     }
 }
+
+/// The argument that best tells a person what a call is about.
+pub fn subject_of(arguments: &JsonObject) -> &str {
+    let telling = ["command", "pattern", "path"].into_iter().filter_map(|key| arguments.get(key));
+    telling.chain(arguments.values()).find_map(Value::as_str).unwrap_or_default()
+}

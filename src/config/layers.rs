@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
 use toml::{Table, Value};
 
 use super::{Settings, Trust, toml_file};
@@ -51,7 +52,7 @@ impl Layers {
             return Ok(());
         }
         let mut table = toml_file::read::<Settings>(file, warnings)?;
-        let known = serde_json::json!(Settings::default());
+        let known = json!(Settings::default());
         table.retain(|key, _| {
             let needs_trust = TRUSTED_PROJECT_KEYS.contains(&key);
             let allowed = PROJECT_KEYS.contains(&key) || (needs_trust && trust == Trust::Trusted);
@@ -83,24 +84,24 @@ impl Layers {
         Some((rank, &self.0[rank].0))
     }
 
-    pub fn origins(&self) -> Vec<(String, Value, Source)> {
-        let defaults = (Source::Default, Table::try_from(Settings::default()).expect("settings are a table"));
+    pub fn origins(&self) -> Vec<(String, Option<Value>, Source)> {
+        let defaults = [(&Source::Default, json!(Settings::default()))];
         let mut origins = BTreeMap::new();
-        for (source, table) in std::iter::once(&defaults).chain(&self.0) {
-            for_each_leaf(table, "", &mut |key, value| {
-                drop(origins.insert(key, (value.clone(), source.clone())))
+        // As JSON, since TOML has no way to say that a setting is unset.
+        for (source, layer) in
+            defaults.into_iter().chain(self.0.iter().map(|(source, table)| (source, json!(table))))
+        {
+            for_each_leaf(&layer, "", &mut |key, value| {
+                drop(origins.insert(key, (Value::try_from(value).ok(), source.clone())))
             });
         }
         origins.into_iter().map(|(key, (value, source))| (key, value, source)).collect()
     }
 }
 
-fn for_each_leaf(table: &Table, prefix: &str, visit: &mut dyn FnMut(String, &Value)) {
-    for (key, value) in table {
-        let key = format!("{prefix}{}", toml_edit::Key::new(key));
-        match value {
-            Value::Table(inner) => for_each_leaf(inner, &format!("{key}."), visit),
-            leaf => visit(key, leaf),
-        }
+fn for_each_leaf(value: &serde_json::Value, path: &str, visit: &mut dyn FnMut(String, &serde_json::Value)) {
+    let Some(table) = value.as_object() else { return visit(path[1..].to_owned(), value) };
+    for (key, inner) in table {
+        for_each_leaf(inner, &format!("{path}.{}", toml_edit::Key::new(key)), visit);
     }
 }

@@ -4,6 +4,7 @@ mod catalog;
 mod choice;
 mod credentials;
 mod layers;
+mod local_servers;
 mod paths;
 mod settings;
 mod tau_ai;
@@ -13,8 +14,9 @@ mod update;
 
 pub use catalog::{Api, Catalog, Compat, Kind, ModelEntry, Price, Provider, ThinkingFormat};
 pub use choice::ModelChoice;
-pub use credentials::{ApiKey, KeySource, find_key};
+pub use credentials::{ApiKey, KeySource};
 pub use layers::Source;
+pub use local_servers::{KNOWN_SERVERS, ServerKind};
 pub use paths::Paths;
 pub use settings::{EditMode, ProviderSettings, Settings};
 pub use trust::Trust;
@@ -39,7 +41,7 @@ pub struct Config {
     pub catalog: Catalog,
     pub trust: Trust,
     /// The provider and model that tau-ai saved as its default.
-    pub tau_ai_default: Option<(String, Option<String>)>,
+    tau_ai_default: Option<(String, Option<String>)>,
     /// What was wrong in the files, but not wrong enough to stop.
     pub warnings: Vec<String>,
     layers: Layers,
@@ -71,9 +73,25 @@ impl Config {
         Ok(Self { settings: layers.settings()?, paths, catalog, trust, tau_ai_default, warnings, layers })
     }
 
-    /// Each setting that has a value, with that value and where it came from.
-    pub fn origins(&self) -> Vec<(String, toml::Value, Source)> {
+    pub fn key_of(&self, provider: &Provider) -> Option<ApiKey> {
+        credentials::find_key(
+            &self.paths,
+            &provider.key_variable(),
+            provider.credential_name.as_ref().unwrap_or(&provider.name),
+        )
+    }
+
+    /// Each setting, with its value and where that came from.
+    pub fn origins(&self) -> Vec<(String, Option<toml::Value>, Source)> {
         self.layers.origins()
+    }
+
+    /// The environment variables that hold a provider's key.
+    pub fn key_variables(&self) -> Vec<String> {
+        let of_providers =
+            self.catalog.names().into_iter().filter_map(|name| self.catalog.key_variable(name));
+        let of_servers = KNOWN_SERVERS.servers.iter().filter_map(|server| server.api_key_env.clone());
+        of_providers.chain(of_servers).chain(self.settings.api_key_env.clone()).collect()
     }
 
     /// Whether a top-level setting was given for this run alone.

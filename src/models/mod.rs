@@ -1,16 +1,22 @@
 //! Talking to models: finding one, speaking its protocol, and making sense of what it writes.
 
 pub mod local;
+mod patience;
 mod recovery;
 mod remote;
 mod resolve;
-mod retry;
 mod target;
 mod usable;
 mod wire;
 
+pub use patience::Patience;
 pub use recovery::ProgressGuard;
 pub use remote::RemoteModel;
 pub use resolve::resolve;
 pub use target::Target;
 pub use usable::{UsableModel, usable_models};
+
+/// Whether tau has a wire for `api`.
+pub fn speaks(api: crate::config::Api) -> bool {
+    wire::for_api(api).is_some()
+}

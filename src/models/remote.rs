@@ -9,8 +9,8 @@ use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 
 use super::Target;
 use super::local::ServerKind;
+use super::patience::parse_retry_after;
 use super::recovery::Assembler;
-use super::retry::parse_retry_after;
 use super::wire::{self, Decoder, Transcript};
 use crate::agent::{Cost, Event, Model, ModelError, ModelErrorKind, ModelInfo, Reply, Request, Usage};
 use crate::os::{http, text};
@@ -51,17 +51,17 @@ impl Model for RemoteModel {
                     reply.events().notice(format!("{error}; describing the tools in the prompt instead"));
                     Duration::ZERO
                 }
-                ModelErrorKind::Loading if started.elapsed() < self.target.silence_limit => {
+                ModelErrorKind::Loading if started.elapsed() < self.target.patience.silence => {
                     reply.events().emit(Event::ModelLoading);
                     LOADING_POLL
                 }
                 ModelErrorKind::Transient { retry_after }
-                    if let Some(delay) = self.target.retry.delay(retries, retry_after) =>
+                    if let Some(delay) = self.target.patience.delay(retries, retry_after) =>
                 {
                     retries += 1;
                     reply.events().emit(Event::AutoRetryStart {
                         attempt: retries,
-                        max_attempts: self.target.retry.max_retries,
+                        max_attempts: self.target.patience.max_retries,
                         delay_ms: delay.as_millis() as u64,
                         error_message: error.message,
                     });
@@ -188,7 +188,7 @@ impl RemoteModel {
     }
 
     async fn patiently<T>(&self, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, ModelError> {
-        let limit = self.target.silence_limit;
+        let limit = self.target.patience.silence;
         match tokio::time::timeout(limit, work).await {
             Ok(result) => result.map_err(|cause| self.transport_error(&cause)),
             Err(_) => {

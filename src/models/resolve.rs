@@ -2,7 +2,6 @@
 
 use super::Target;
 use super::local::{self, Discovery, LocalModel, Miss, Server, ServerKind, Site, Survey};
-use super::target::key_of;
 use crate::agent::{Error, Events, Outcome, Result};
 use crate::config::{Config, ModelChoice, Provider};
 use crate::os::{http, text};
@@ -47,25 +46,9 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    fn local_providers(&self) -> impl Iterator<Item = &Provider> {
-        self.config.catalog.user_providers().iter().filter(|provider| http::is_private(provider.url()))
-    }
-
     async fn by_default(&mut self) -> Result<Target> {
-        let config = self.config;
-        if let Some((name, model)) = &config.tau_ai_default {
-            // tau-ai saves `openai` when its user has chosen nothing.
-            let is_chosen =
-                |provider: &Provider| provider.name != "openai" || key_of(config, provider).is_some();
-            if name.parse::<ServerKind>().is_ok()
-                || config.catalog.provider(name).is_some_and(|provider| is_chosen(&provider))
-            {
-                return self.on_named_provider(name, model.as_deref()).await;
-            }
-        }
-        let first_local = self.local_providers().next().cloned();
-        match first_local {
-            Some(provider) => self.on_provider(&provider, None).await,
+        match self.config.default_provider() {
+            Some((name, model)) => self.on_named_provider(&name, model.as_deref()).await,
             None => self.pick(None).await,
         }
     }
@@ -89,12 +72,8 @@ impl Resolver<'_> {
     }
 
     async fn on_provider(&mut self, provider: &Provider, model: Option<&str>) -> Result<Target> {
-        let saved = self.config.settings.for_provider(&provider.name).default_model;
-        let saved = saved.filter(|model| provider.models.is_empty() || provider.models.contains(model));
-        let model = model
-            .or(saved.as_deref())
-            .or(provider.default_model.as_deref())
-            .or(provider.models.first().map(String::as_str));
+        let default = self.config.default_model_of(provider);
+        let model = model.or(default.as_deref());
         let url = provider.model(model.unwrap_or_default()).base_url;
         if let Some(id) = model.filter(|_| self.config.catalog.is_vendor_address(provider, &url)) {
             return Target::new(self.config, provider, id, None);
@@ -144,7 +123,7 @@ impl Resolver<'_> {
     /// A local model's whole id, then `provider/id`, then a part of a local id.
     async fn by_name(&mut self, name: &str) -> Result<Target> {
         let catalog = &self.config.catalog;
-        let listing = self.local_providers().find_map(|provider| {
+        let listing = catalog.local_providers().find_map(|provider| {
             Some((provider.clone(), provider.models.iter().find(|id| local::is_same_id(id, name))?.clone()))
         });
         if let Some((provider, id)) = listing {
@@ -152,7 +131,7 @@ impl Resolver<'_> {
         }
         let (prefix, id) = name.split_once('/').unwrap_or_default();
         if prefix.parse::<ServerKind>().is_ok()
-            || self.local_providers().any(|provider| provider.name.eq_ignore_ascii_case(prefix))
+            || catalog.local_providers().any(|provider| provider.name.eq_ignore_ascii_case(prefix))
         {
             return self.on_named_provider(prefix, Some(id)).await;
         }
@@ -239,7 +218,7 @@ impl Resolver<'_> {
         }
         let kept = earlier.as_ref().and_then(|earlier| local::by_whole_id(&survey.servers, earlier));
         let (server, model) =
-            kept.or_else(|| local::best(&survey.servers)).ok_or_else(|| no_model(&survey))?;
+            kept.or_else(|| local::best(&survey.servers)).ok_or_else(|| survey.no_model())?;
         if kind.is_none() {
             self.discovery.remember_pick(server, model);
             if let Some(earlier) = earlier.filter(|_| !is_kept) {
@@ -281,25 +260,11 @@ impl Resolver<'_> {
         } else if local.is_empty() {
             return Error {
                 message: format!("no server has a model named `{name}`. Tried:{}", survey.report()),
-                ..no_model(survey)
+                ..survey.no_model()
             };
         } else {
             format!("there is {}; `tau models` lists them all", text::shorten(&local.join(", "), 200))
         };
         Error::invalid(format!("there is no local model named `{name}`")).hint(hint)
     }
-}
-
-fn no_model(survey: &Survey) -> Error {
-    let has_ollama = survey.servers.iter().any(|server| server.kind == Some(ServerKind::Ollama));
-    let start = if has_ollama {
-        "fetch a model, as with `ollama pull qwen3`"
-    } else {
-        "start Ollama, llama-server, vLLM or LM Studio"
-    };
-    let tried = Some(survey.report())
-        .filter(|report| !report.is_empty())
-        .unwrap_or_else(|| " nothing, since `discovery.addresses` is empty".to_owned());
-    Error::invalid(format!("found no local model. Tried:{tried}"))
-        .hint(format!("{start}; or name a server with --base-url, or a cloud model with -m PROVIDER/MODEL"))
 }

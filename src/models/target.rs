@@ -1,24 +1,20 @@
 //! Everything that is needed to send one model a request, resolved once.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use super::Patience;
 use super::local::{LocalModel, Server, ServerKind};
-use super::retry::RetryPolicy;
 use super::wire::{self, Wire};
 use crate::agent::{Error, JsonObject, Result, ThinkingLevel};
-use crate::config::{self, ApiKey, Compat, Config, Price, Provider, ThinkingFormat};
+use crate::config::{ApiKey, Compat, Config, Price, Provider, ThinkingFormat};
 use crate::os::http;
 
 /// Assumed until the server says otherwise.
 const CLOUD_WINDOW: u64 = 128_000;
 const LOCAL_WINDOW: u64 = 32_768;
-/// A local server is silent while it loads the model and reads the prompt.
-const LOCAL_SILENCE: Duration = Duration::from_mins(30);
-const CLOUD_SILENCE: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -44,8 +40,7 @@ pub struct Target {
     pub(super) params: JsonObject,
     pub(super) max_output_tokens: Option<u64>,
     pub(super) prices: Vec<Price>,
-    pub(super) silence_limit: Duration,
-    pub(super) retry: RetryPolicy,
+    pub(super) patience: Patience,
 }
 
 impl Target {
@@ -66,7 +61,7 @@ impl Target {
             .hint("use a provider with `api = \"openai-completions\"`, such as openrouter")
         })?;
         let local = http::is_private(&entry.base_url) && !found.is_some_and(|(_, model)| model.is_relayed);
-        let key = key_of(config, provider);
+        let key = config.key_of(provider);
         let headers = headers(entry.headers.into_iter().chain(own.headers.clone()), key.as_ref())?;
         if !http::is_private(&entry.base_url)
             && provider.api_key_env.is_some()
@@ -108,12 +103,7 @@ impl Target {
             params,
             max_output_tokens,
             prices: entry.prices,
-            silence_limit: seconds(own.timeout_seconds).unwrap_or(if local {
-                LOCAL_SILENCE
-            } else {
-                CLOUD_SILENCE
-            }),
-            retry: RetryPolicy::new(own.max_retries, seconds(own.max_retry_delay_seconds)),
+            patience: Patience::new(&own, local),
         };
         if let Some((server, model)) = found {
             target.adopt(config, server, model, wanted_window);
@@ -149,7 +139,8 @@ impl Target {
                 }
             }
             Some(ServerKind::LlamaCpp | ServerKind::Vllm) => {
-                drop(self.compat.thinking_format.get_or_insert(ThinkingFormat::ChatTemplate))
+                self.compat.thinking_format =
+                    self.compat.thinking_format.or(Some(ThinkingFormat::ChatTemplate))
             }
             Some(ServerKind::LmStudio) | None => {}
         }
@@ -189,14 +180,6 @@ impl Target {
     }
 }
 
-pub(super) fn key_of(config: &Config, provider: &Provider) -> Option<ApiKey> {
-    config::find_key(
-        &config.paths,
-        &provider.key_variable(),
-        provider.credential_name.as_ref().unwrap_or(&provider.name),
-    )
-}
-
 /// The provider's headers, with the key unless they bring their own `Authorization`.
 pub(super) fn headers(
     extra: impl IntoIterator<Item = (String, String)>,
@@ -214,8 +197,4 @@ pub(super) fn headers(
         headers.insert(HeaderName::try_from(&name).map_err(|_| invalid())?, value);
     }
     Ok(headers)
-}
-
-fn seconds(setting: Option<f64>) -> Option<Duration> {
-    Duration::try_from_secs_f64(setting?).ok().filter(|duration| !duration.is_zero())
 }

@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use super::local::{Discovery, Site, Survey};
-use super::target::key_of;
 use crate::agent::{Events, Result};
 use crate::config::Config;
 use crate::os::{self, http};
@@ -29,14 +28,16 @@ impl UsableModel {
 }
 
 /// The models of local servers, then those of providers with a key, and what each address answered.
-pub async fn usable_models(config: &Config) -> Result<(Vec<UsableModel>, Survey)> {
+///
+/// Only with `asks_afar` is a provider outside the private network asked for a list that the catalog lacks.
+pub async fn usable_models(config: &Config, asks_afar: bool) -> Result<(Vec<UsableModel>, Survey)> {
     let events = Events::default();
     let mut discovery = Discovery::new(config, &events);
     let mut sites = discovery.sites()?;
     let distant = config.catalog.user_providers().iter().filter(|provider| !http::is_private(provider.url()));
     sites.extend(
         distant
-            .filter(|provider| provider.models.is_empty())
+            .filter(|provider| asks_afar && provider.models.is_empty())
             .map(|provider| Site::named(provider, provider.url())),
     );
     let mut survey = discovery.survey(sites).await;
@@ -73,20 +74,18 @@ pub async fn usable_models(config: &Config) -> Result<(Vec<UsableModel>, Survey)
                 server.provider.name == name && server.kind.is_none() && server.models.is_empty()
             })
         } else {
-            provider.api_key_env.is_none() || key_of(config, &provider).is_some()
+            provider.api_key_env.is_none() || config.key_of(&provider).is_some()
         };
         let entries = provider.models.iter().filter(|_| is_usable).map(|id| provider.model(id));
-        models.extend(entries.filter(|entry| super::wire::for_api(entry.api).is_some()).map(|entry| {
-            UsableModel {
-                provider: provider.name.clone(),
-                local,
-                loaded: false,
-                context_window: entry.context_window,
-                tools: entry.compat.supports_tools,
-                thinking: entry.thinking.map(|levels| !levels.is_empty()),
-                vision: Some(entry.takes_images),
-                id: entry.id,
-            }
+        models.extend(entries.filter(|entry| super::speaks(entry.api)).map(|entry| UsableModel {
+            provider: provider.name.clone(),
+            local,
+            loaded: false,
+            context_window: entry.context_window,
+            tools: entry.compat.supports_tools,
+            thinking: entry.thinking.map(|levels| !levels.is_empty()),
+            vision: Some(entry.takes_images),
+            id: entry.id,
         }));
     }
     Ok((models, survey))

@@ -41,7 +41,16 @@ pub fn read_limited(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
 
 /// Reads a file that a person wrote, with `\n` as its line ending.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    let bytes = read_limited(open_regular(path)?, TEXT_FILE_LIMIT)?;
+    text_of(open_regular(path)?)
+}
+
+/// Like `read_text`, for a path that the user typed: that may be a pipe, as from `<(command)`.
+pub fn read_named(path: &Path) -> io::Result<String> {
+    text_of(File::open(path)?)
+}
+
+fn text_of(file: File) -> io::Result<String> {
+    let bytes = read_limited(file, TEXT_FILE_LIMIT)?;
     Ok(super::text::decode(&bytes).replace("\r\n", "\n"))
 }
 

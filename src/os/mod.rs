@@ -4,6 +4,7 @@ pub mod files;
 pub mod http;
 pub mod process;
 pub mod signals;
+pub mod terminal;
 pub mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

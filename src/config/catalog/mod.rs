@@ -86,6 +86,11 @@ impl Catalog {
         &self.user
     }
 
+    /// Those of them that are on this machine or its private network.
+    pub fn local_providers(&self) -> impl Iterator<Item = &Provider> {
+        self.user.iter().filter(|provider| crate::os::http::is_private(provider.url()))
+    }
+
     pub fn names(&self) -> IndexSet<&str> {
         let built_in = BUILT_IN.iter().map(|provider| provider.name);
         built_in.chain(self.user.iter().map(|provider| provider.name.as_str())).collect()

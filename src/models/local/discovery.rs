@@ -11,9 +11,9 @@ use super::openai_style::{self, Models};
 use super::probe::{Miss, Probe};
 use super::sites::{self, NAMED_PATIENCE, Site};
 use super::{LocalModel, Server, ServerKind, ollama};
-use crate::agent::{Event, Events, Result};
+use crate::agent::{Error, Event, Events, Result};
 use crate::config::{Config, Provider};
-use crate::models::target::{headers, key_of};
+use crate::models::target::headers;
 use crate::os::http;
 
 const LOADING_POLL: Duration = Duration::from_millis(200);
@@ -42,6 +42,22 @@ impl Survey {
     pub fn extend(&mut self, other: Self) {
         self.servers.extend(other.servers);
         self.misses.extend(other.misses);
+    }
+
+    /// What was tried, and what to do next.
+    pub fn no_model(&self) -> Error {
+        let has_ollama = self.servers.iter().any(|server| server.kind == Some(ServerKind::Ollama));
+        let start = if has_ollama {
+            "fetch a model, as with `ollama pull qwen3`"
+        } else {
+            "start Ollama, llama-server, vLLM or LM Studio"
+        };
+        let tried = Some(self.report())
+            .filter(|report| !report.is_empty())
+            .unwrap_or_else(|| " nothing, since `discovery.addresses` is empty".to_owned());
+        Error::invalid(format!("found no local model. Tried:{tried}")).hint(format!(
+            "{start}; or name a server with --base-url, or a cloud model with -m PROVIDER/MODEL"
+        ))
     }
 
     /// A line for each address.
@@ -178,8 +194,7 @@ impl<'a> Discovery<'a> {
         let is_distant = site.provider.is_some() && !http::is_private(&site.url);
         let ollama_first = is_distant || site.expected == Some(ServerKind::Ollama);
         let recognised = (ollama_first && self.try_ollama(&mut server).await?)
-            || (!(is_distant && !server.provider.models.is_empty())
-                && self.try_v1(&mut server, site).await?)
+            || ((!is_distant || server.provider.models.is_empty()) && self.try_v1(&mut server, site).await?)
             || (!ollama_first && self.try_ollama(&mut server).await?)
             || (!is_distant && self.try_lm_studio(&mut server).await?);
         if !recognised && site.provider.is_none() {
@@ -254,7 +269,7 @@ impl<'a> Discovery<'a> {
 
     fn authorize(&self, server: &mut Server) {
         let own = self.config.settings.for_provider(&server.provider.name).headers;
-        let key = key_of(self.config, &server.provider);
+        let key = self.config.key_of(&server.provider);
         // A header that cannot be sent is reported when the model is set up.
         server.probe.headers =
             headers(server.provider.headers.clone().into_iter().chain(own), key.as_ref()).unwrap_or_default();

@@ -16,17 +16,8 @@ pub use pick::{best, by_part_of_id, by_whole_id, is_same_id};
 pub use probe::Miss;
 pub use sites::Site;
 
-use crate::agent::keywords;
 use crate::config::Provider;
-
-keywords! {
-    pub enum ServerKind {
-        Ollama = "ollama",
-        LlamaCpp = "llama.cpp",
-        Vllm = "vllm",
-        LmStudio = "lm-studio",
-    }
-}
+pub use crate::config::ServerKind;
 
 /// A server that answered.
 #[derive(Clone, Debug)]

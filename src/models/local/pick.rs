@@ -1,14 +1,14 @@
 //! Chooses among local models: by name, or on their merits.
 
-use super::sites::KNOWN;
 use super::{LocalModel, Server};
+use crate::config::KNOWN_SERVERS;
 
 type Candidate<'a> = (&'a Server, &'a LocalModel);
 
 impl LocalModel {
     /// False for a model that only makes embeddings.
     pub fn can_chat(&self) -> bool {
-        self.abilities.chat.unwrap_or_else(|| !self.is_marked(&KNOWN.embedding_marks))
+        self.abilities.chat.unwrap_or_else(|| !self.is_marked(&KNOWN_SERVERS.embedding_marks))
     }
 
     fn is_marked(&self, marks: &[String]) -> bool {
@@ -20,7 +20,7 @@ impl LocalModel {
     fn merit(&self) -> impl Ord {
         let tools = self.abilities.tools.map_or(1, |tools| if tools { 2 } else { 0 });
         // Training for code is worth about three times the parameters.
-        let weight = if self.is_marked(&KNOWN.coder_marks) { 3 } else { 1 };
+        let weight = if self.is_marked(&KNOWN_SERVERS.coder_marks) { 3 } else { 1 };
         (tools, self.is_loaded, self.parameter_count.max(1).saturating_mul(weight))
     }
 }

@@ -1,14 +1,12 @@
 //! The addresses at which to look for a server.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use serde::Deserialize;
 use url::Url;
 
 use super::ServerKind;
 use crate::agent::{Error, Result};
-use crate::config::{Config, Provider};
+use crate::config::{Config, KNOWN_SERVERS, Provider};
 use crate::os::{self, http};
 
 /// How long an address that is only a guess may stay silent.
@@ -16,31 +14,6 @@ const LOOPBACK_PATIENCE: Duration = Duration::from_millis(400);
 const NETWORK_PATIENCE: Duration = Duration::from_millis(800);
 pub const NAMED_PATIENCE: Duration = Duration::from_secs(10);
 const OLLAMA_PORT: u16 = 11434;
-
-pub static KNOWN: LazyLock<Known> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../catalog/local/servers.toml")).expect("the file is tested")
-});
-
-#[derive(Deserialize)]
-pub struct Known {
-    pub coder_marks: Vec<String>,
-    pub embedding_marks: Vec<String>,
-    servers: Vec<KnownServer>,
-}
-
-#[derive(Deserialize)]
-struct KnownServer {
-    kind: ServerKind,
-    addresses: Vec<String>,
-    address_env: Option<String>,
-    api_key_env: Option<String>,
-}
-
-impl ServerKind {
-    pub(super) fn key_variable(self) -> Option<String> {
-        KNOWN.servers.iter().find(|server| server.kind == self)?.api_key_env.clone()
-    }
-}
 
 /// An address to ask.
 #[derive(Clone, Debug)]
@@ -79,12 +52,12 @@ impl Site {
 
 /// The user's local providers, then the addresses that discovery tries.
 pub fn all(config: &Config) -> Result<Vec<Site>> {
-    let own = config.catalog.user_providers().iter().filter(|provider| http::is_private(provider.url()));
+    let own = config.catalog.local_providers();
     let mut sites: Vec<_> = own
         .map(|provider| Site { patience: NETWORK_PATIENCE, ..Site::named(provider, provider.url()) })
         .collect();
     let configured = config.settings.discovery.addresses.as_ref();
-    for server in &KNOWN.servers {
+    for server in &KNOWN_SERVERS.servers {
         let from_env = server.address_env.as_ref().and_then(|name| Some((name.as_str(), os::env_var(name)?)));
         if let Some((name, address)) = from_env {
             let url = if server.kind == ServerKind::Ollama {
@@ -155,7 +128,7 @@ mod tests {
 
     #[test]
     fn the_built_in_addresses_are_all_on_this_machine() {
-        let urls: Vec<_> = KNOWN
+        let urls: Vec<_> = KNOWN_SERVERS
             .servers
             .iter()
             .flat_map(|server| &server.addresses)

@@ -1,22 +1,31 @@
-//! How long to wait before sending a request again.
+//! How long to wait for a server, and before sending a request again.
 
 use std::time::Duration;
 
+use crate::config::ProviderSettings;
+
+/// A local server is silent while it loads the model and reads the prompt.
+const LOCAL_SILENCE: Duration = Duration::from_mins(30);
+const CLOUD_SILENCE: Duration = Duration::from_mins(5);
 const FIRST_DELAY: Duration = Duration::from_millis(400);
 /// A server that asks for more is out of service, as far as a waiting user is concerned.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(2);
 
 #[derive(Clone, Copy, Debug)]
-pub struct RetryPolicy {
+pub struct Patience {
+    pub silence: Duration,
     pub max_retries: u32,
-    max_delay: Duration,
+    pub max_delay: Duration,
 }
 
-impl RetryPolicy {
-    pub fn new(max_retries: Option<u32>, max_delay: Option<Duration>) -> Self {
+impl Patience {
+    pub fn new(settings: &ProviderSettings, is_local: bool) -> Self {
+        let duration = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
+        let silence = duration(settings.timeout_seconds).filter(|silence| !silence.is_zero());
         Self {
-            max_retries: max_retries.unwrap_or(3),
-            max_delay: max_delay.unwrap_or(Duration::from_secs(10)),
+            silence: silence.unwrap_or(if is_local { LOCAL_SILENCE } else { CLOUD_SILENCE }),
+            max_retries: settings.max_retries.unwrap_or(3),
+            max_delay: duration(settings.max_retry_delay_seconds).unwrap_or(Duration::from_secs(10)),
         }
     }
 
@@ -47,7 +56,7 @@ mod tests {
 
     #[test]
     fn delays_grow_and_the_server_has_the_last_word() {
-        let policy = RetryPolicy::new(None, None);
+        let policy = Patience::new(&ProviderSettings::default(), true);
         assert!(policy.delay(0, None) < policy.delay(1, None));
         assert_eq!(policy.delay(3, None), None);
         assert_eq!(policy.delay(0, parse_retry_after("30")), Some(Duration::from_secs(30)));

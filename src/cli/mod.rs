@@ -1,0 +1,103 @@
+//! The command line: flags become plain data, and each subcommand has a file.
+
+mod args;
+mod completions;
+mod config;
+mod doctor;
+mod export;
+mod models;
+mod parse;
+mod providers;
+mod run;
+mod sessions;
+mod setup;
+
+use std::process::ExitCode;
+
+use crate::agent::{Error, Outcome, Result};
+use crate::config::{Config, Overrides, Paths};
+use crate::context::Resources;
+use crate::frontends::{console, listings};
+use args::{Cli, Command, SettingArgs};
+use parse::Refusal;
+
+/// The whole program.
+pub fn main() -> ExitCode {
+    let result = match parse::parse(std::env::args_os()) {
+        Ok(cli) => on_runtime(cli),
+        Err(Refusal::Other(error)) => Err(error),
+        Err(Refusal::Clap(error)) => {
+            error.print().ok();
+            Ok(if error.use_stderr() { Outcome::InvalidRequest } else { Outcome::Success }.exit_code())
+        }
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        console::error(&error);
+        error.outcome.exit_code()
+    }))
+}
+
+fn on_runtime(cli: Cli) -> Result<u8> {
+    // One thread starts fastest, and tau mostly waits.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime =
+        runtime.map_err(|cause| Error::new(Outcome::ToolError, format!("cannot start: {cause}")))?;
+    let result = runtime.block_on(dispatch(cli));
+    // A thread may be blocked on the terminal, or on a name server, for good.
+    runtime.shutdown_background();
+    result
+}
+
+async fn dispatch(Cli { run, command }: Cli) -> Result<u8> {
+    let Some(command) = command else { return run::run(run).await };
+    let config = || {
+        let config = Config::load(run.settings.paths()?, &run.settings.overrides())?;
+        config.warnings.iter().for_each(|warning| console::notice(warning));
+        Ok::<_, Error>(config)
+    };
+    match command {
+        Command::Models(args) => models::run(&config()?, &args).await,
+        Command::Providers => providers::run(&config()?),
+        Command::Setup(args) => setup::run(&config()?, &run.settings, &args),
+        Command::Skills => config().and_then(|config| {
+            listings::skills(&Resources::load(&config, &Default::default())?, &config.paths)
+        }),
+        Command::Sessions(args) => sessions::run(&run.settings.paths()?, &args),
+        Command::Export(args) => export::run(&run.settings.paths()?, &args),
+        Command::Config => config::run(&config()?),
+        Command::Doctor => return doctor::run(&config()?).await,
+        Command::Completions(args) => completions::run(&args),
+    }
+    .map(|()| Outcome::Success.exit_code())
+}
+
+impl SettingArgs {
+    fn paths(&self) -> Result<Paths> {
+        Paths::discover(self.cwd.as_deref().unwrap_or(".".as_ref()))
+    }
+
+    fn overrides(&self) -> Overrides {
+        let count = |tokens: std::num::NonZeroU64| i64::try_from(tokens.get()).unwrap_or(i64::MAX);
+        let compaction =
+            self.auto_compact_threshold.map(count).map(|tokens| toml::toml! { threshold = tokens });
+        let settings: [(_, Option<toml::Value>); 10] = [
+            ("model", self.model.clone().map(Into::into)),
+            ("provider", self.provider.clone().map(Into::into)),
+            ("base_url", self.base_url.clone().map(Into::into)),
+            ("api_key_env", self.api_key_env.clone().map(Into::into)),
+            ("thinking", self.thinking.map(|level| level.as_str().into())),
+            ("temperature", self.temperature.map(Into::into)),
+            ("seed", self.seed.map(Into::into)),
+            ("context_window", self.context_window.map(count).map(Into::into)),
+            ("compaction", compaction.map(Into::into)),
+            ("tools", self.tools.clone().or(self.no_tools.then(Vec::new)).map(Into::into)),
+        ];
+        Overrides {
+            settings: settings
+                .into_iter()
+                .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+                .collect(),
+            trust_project: (self.approve || self.no_approve).then_some(self.approve),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The system prompt. It holds nothing that differs by project or by day, so servers keep it cached.
+
+use super::reader::{Reader, Skipped};
+use crate::agent::{Error, Result};
+use crate::os::files;
+
+const BUILT_IN: &str = "You are tau, a coding agent in the user's terminal. \
+    Use your tools to look at files, change them and run commands; do not guess. \
+    Check your work, then answer briefly. When the message already holds all you need, just answer.";
+
+/// What the command line says about the prompt. Each text may be a file's path instead.
+#[derive(Clone, Debug, Default)]
+pub struct PromptOptions {
+    pub system_prompt: Option<String>,
+    pub append_system_prompt: Vec<String>,
+    pub no_context_files: bool,
+}
+
+pub fn system_prompt(
+    reader: &Reader<'_>,
+    options: &PromptOptions,
+    skipped: &mut Vec<Skipped>,
+) -> Result<String> {
+    let mut from_files = |name: &str| -> Vec<_> {
+        let own_roots = reader.roots.iter().filter(|root| !root.path.ends_with(".agents"));
+        own_roots
+            .filter_map(|root| reader.read_or_note(&root.path.join(name), root.is_project, skipped))
+            .collect()
+    };
+    let base = match &options.system_prompt {
+        Some(given) => text_or_file(reader, given)?,
+        None => from_files("SYSTEM.md").pop().unwrap_or_else(|| BUILT_IN.to_owned()),
+    };
+    let mut parts = [vec![base], from_files("APPEND_SYSTEM.md")].concat();
+    for given in &options.append_system_prompt {
+        parts.push(text_or_file(reader, given)?);
+    }
+    Ok(parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
+}
+
+fn text_or_file(reader: &Reader<'_>, given: &str) -> Result<String> {
+    let path = reader.paths.resolve(given);
+    if !path.exists() || path.is_dir() {
+        return Ok(given.to_owned());
+    }
+    files::read_named(&path).map_err(|cause| Error::file("read", &path, cause))
+}

@@ -1,0 +1,80 @@
+//! One-shots: a prompt in, an answer and an exit status out.
+
+mod streams;
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
+use std::pin::pin;
+
+use super::console;
+use super::render::{FRAME, View};
+use crate::agent::{Control, Error, Event, Events, Outcome, Result, RunResult, keywords};
+use crate::os::signals::StopSignals;
+use crate::runtime::{Prompt, Runtime};
+use streams::{Json, Sink, Text, Transcript};
+
+/// What a shell reports for a program whose reader has left.
+const BROKEN_PIPE: u8 = 141;
+const BATCH: usize = 512;
+
+keywords! {
+    pub enum Mode {
+        Text = "text",
+        Json = "json",
+        Transcript = "transcript",
+    }
+}
+
+/// Returns the exit status.
+pub async fn run(runtime: &mut Runtime, prompt: Prompt, mode: Mode) -> Result<u8> {
+    let view = || View::for_one_shot(runtime.config().settings.repl.show_thinking);
+    let mut sink: Box<dyn Sink> = match mode {
+        Mode::Text => Box::new(Text((io::stdout().is_terminal() || io::stderr().is_terminal()).then(view))),
+        Mode::Json => Box::<Json>::default(),
+        Mode::Transcript => Box::<Transcript>::default(),
+    };
+    let (result, written) = drive(runtime, prompt, &mut *sink).await?;
+
+    let changed: BTreeSet<_> = super::render::changed_files(&result.messages)
+        .map(|path| runtime.config().paths.display(path))
+        .collect();
+    if !changed.is_empty() {
+        console::notice(&format!("changed {}", Vec::from_iter(changed).join(", ")));
+    }
+    match (written, result.error) {
+        (Err(cause), _) if cause.kind() != io::ErrorKind::BrokenPipe => Err(console::unwritable(&cause)),
+        (Err(_), Some(Error { outcome: Outcome::Cancelled, .. })) => Ok(BROKEN_PIPE),
+        (_, Some(error)) if error.outcome != Outcome::Cancelled => Err(error),
+        (_, error) => Ok(error.map_or(Outcome::Success, |error| error.outcome).exit_code()),
+    }
+}
+
+/// Feeds the run's events to `sink`. A signal, or a failure to write, aborts the run.
+async fn drive(
+    runtime: &mut Runtime,
+    prompt: Prompt,
+    sink: &mut dyn Sink,
+) -> Result<(RunResult, io::Result<()>)> {
+    let mut signals = StopSignals::listen()
+        .map_err(|cause| Error::new(Outcome::ToolError, format!("cannot handle signals: {cause}")))?;
+    let (control, (events, mut received)) = (Control::default(), Events::channel());
+    let mut run = pin!(runtime.prompt(prompt, control.clone(), events));
+    let mut frames = tokio::time::interval_at(tokio::time::Instant::now() + FRAME, FRAME);
+    let (mut batch, mut written): (Vec<Event>, _) = (Vec::new(), Ok(()));
+    let result = loop {
+        tokio::select! {
+            biased;
+            _ = signals.next() => control.abort(),
+            _ = frames.tick(), if sink.is_animated() => written = written.and_then(|()| sink.frame()),
+            1.. = received.recv_many(&mut batch, BATCH) => written = written.and_then(|()| sink.events(&batch)),
+            result = &mut run => break result,
+        }
+        batch.clear();
+        if written.is_err() {
+            control.abort();
+        }
+    };
+    batch.extend(std::iter::from_fn(|| received.try_recv().ok()));
+    let written = written.and_then(|()| sink.events(&batch)).and_then(|()| sink.finish(&result));
+    Ok((result, written))
+}

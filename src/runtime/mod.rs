@@ -1,0 +1,186 @@
+//! Wires settings, resources, tools, a model and a session into runs. It holds no policy.
+
+mod prompting;
+mod sessions;
+
+use std::sync::{Arc, Mutex};
+
+pub use crate::config::{Config, ModelChoice, Overrides, Paths};
+pub use crate::context::PromptOptions;
+pub use prompting::Prompt;
+pub use sessions::SessionChoice;
+
+use crate::agent::{Conversation, Events, Result, ThinkingLevel, Tool};
+use crate::context::Resources;
+use crate::models::{self, RemoteModel};
+use crate::os::lock;
+use crate::os::process::Processes;
+use crate::session::{Session, SharedSession};
+use crate::tools::Toolbox;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub paths: Paths,
+    /// The folder was named, so a resumed session does not go back to its own.
+    pub cwd_is_fixed: bool,
+    pub overrides: Overrides,
+    pub prompt: PromptOptions,
+    pub session: SessionChoice,
+    /// Someone is at a terminal: turns are synced to disk, and `-c` prefers such sessions.
+    pub interactive: bool,
+}
+
+impl Options {
+    pub fn new(paths: Paths) -> Self {
+        Self {
+            paths,
+            cwd_is_fixed: false,
+            overrides: Overrides::default(),
+            prompt: PromptOptions::default(),
+            session: SessionChoice::New { id: None },
+            interactive: false,
+        }
+    }
+}
+
+/// Dropping it ends the commands that are still running in the background.
+pub struct Runtime {
+    options: Options,
+    config: Arc<Config>,
+    resources: Arc<Resources>,
+    toolbox: Toolbox,
+    processes: Arc<Processes>,
+    session: SharedSession,
+    system: String,
+    tools: Vec<Arc<dyn Tool>>,
+    choice: ModelChoice,
+    /// Found when it is first needed, so that starting never waits for a server.
+    model: Option<Arc<RemoteModel>>,
+    warnings: Vec<String>,
+}
+
+impl Runtime {
+    /// Reads the files. No server is contacted yet.
+    pub fn new(options: Options) -> Result<Self> {
+        let session = options.session.open(&options)?;
+        Self::with_session(options, session, Arc::default())
+    }
+
+    fn with_session(mut options: Options, session: Session, processes: Arc<Processes>) -> Result<Self> {
+        let mut warnings = sessions::enter_folder(&session, &mut options);
+        let config = Config::load(options.paths.clone(), &options.overrides)?;
+        let resources = Arc::new(Resources::load(&config, &options.prompt)?);
+        let toolbox = Toolbox::new(&config, processes.clone());
+        warnings.extend(config.warnings.iter().cloned());
+        warnings.extend(
+            resources
+                .skipped
+                .iter()
+                .map(|skipped| format!("{} is skipped: {}", skipped.path.display(), skipped.reason)),
+        );
+
+        // A resumed session keeps its prefix, and so the server's cache, unless a flag says otherwise.
+        let recorded = session.tree().setup();
+        let has_prompt_flag =
+            options.prompt.system_prompt.is_some() || !options.prompt.append_system_prompt.is_empty();
+        let system = recorded
+            .as_ref()
+            .filter(|_| !has_prompt_flag)
+            .map_or(&resources.system_prompt, |setup| &setup.system)
+            .clone();
+        let tools = match recorded.filter(|_| !config.is_flag("tools")) {
+            Some(setup) => setup.tools.iter().filter_map(|name| toolbox.named(name)).collect(),
+            None => toolbox.select(config.settings.tools.as_deref())?,
+        };
+        let resumed = session.tree().model().map(|(provider, model)| ModelChoice {
+            provider,
+            model: Some(model),
+            base_url: None,
+            whole_id_only: true,
+        });
+        let (choice, session) = (config.model_choice(resumed), Arc::new(Mutex::new(session)));
+        Ok(Self {
+            options,
+            config: Arc::new(config),
+            resources,
+            toolbox,
+            processes,
+            session,
+            system,
+            tools,
+            choice,
+            model: None,
+            warnings,
+        })
+    }
+
+    /// Reads settings, instructions, skills and templates again. On an error nothing changes.
+    pub fn reload(&mut self) -> Result<()> {
+        let fresh = Self::with_session(self.options.clone(), Session::unsaved(), self.processes.clone())?;
+        let choice = if self.model.is_some() { self.choice.clone() } else { fresh.choice };
+        *self = Self { session: self.session.clone(), choice, model: self.model.take(), ..fresh };
+        Ok(())
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    pub fn resources(&self) -> &Arc<Resources> {
+        &self.resources
+    }
+
+    /// Every tool there is, and whether the model is offered it.
+    pub fn tools(&self) -> impl Iterator<Item = (&dyn Tool, bool)> {
+        self.toolbox
+            .all()
+            .iter()
+            .map(|tool| (&**tool, self.tools.iter().any(|offered| Arc::ptr_eq(offered, tool))))
+    }
+
+    /// What was wrong in the files. Each warning is handed out once.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    /// What the model would be shown now.
+    pub fn conversation(&self) -> Conversation {
+        let tools = self.tools.iter().map(|tool| tool.spec()).collect();
+        Conversation { system: self.system.clone(), tools, messages: lock(&self.session).messages() }
+    }
+
+    pub fn model(&self) -> Option<&Arc<RemoteModel>> {
+        self.model.as_ref()
+    }
+
+    /// Finds the model, unless that has been done.
+    pub async fn connect(&mut self, events: &Events) -> Result<Arc<RemoteModel>> {
+        if let Some(model) = &self.model {
+            return Ok(model.clone());
+        }
+        let mut target = models::resolve(&self.config, &self.choice, events).await?;
+        let session = lock(&self.session);
+        let is_same_model = session.tree().model().is_some_and(|(_, id)| id == target.id);
+        if let Some(level) =
+            session.tree().thinking().filter(|_| is_same_model && !self.config.is_flag("thinking"))
+        {
+            // tau-ai records a level for models that have none, too.
+            target.set_thinking(level).ok();
+        }
+        Ok(self.model.insert(Arc::new(RemoteModel::new(target))).clone())
+    }
+
+    /// On an error, the model stays as it was.
+    pub async fn set_model(&mut self, choice: ModelChoice, events: &Events) -> Result<Arc<RemoteModel>> {
+        let target = models::resolve(&self.config, &choice, events).await?;
+        self.choice = choice;
+        Ok(self.model.insert(Arc::new(RemoteModel::new(target))).clone())
+    }
+
+    pub async fn set_thinking(&mut self, level: ThinkingLevel, events: &Events) -> Result<()> {
+        let mut target = self.connect(events).await?.target().clone();
+        target.set_thinking(level)?;
+        self.model = Some(Arc::new(RemoteModel::new(target)));
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! The operations that make a model or a shell work.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Runtime;
+use crate::agent::{
+    Agent, CompactionReason, Control, Conversation, Error, Event, Events, Hook, Message, Model, Reply,
+    Request, Result, Run, RunResult, ToolContext, ToolOutput,
+};
+use crate::context::Resources;
+use crate::models::{ProgressGuard, RemoteModel};
+use crate::os::lock;
+use crate::session::{Compactor, Recorder, Setup};
+
+const SHELL_OUTPUT_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Debug, Default)]
+pub struct Prompt {
+    /// What the user typed. It may invoke a skill or a template.
+    pub words: String,
+    /// Piped input and attached files. They are data, and are never expanded.
+    pub data: Vec<String>,
+}
+
+impl From<&str> for Prompt {
+    fn from(words: &str) -> Self {
+        Self { words: words.to_owned(), data: Vec::new() }
+    }
+}
+
+impl Prompt {
+    pub(crate) fn to_message(&self, resources: &Resources) -> Result<Message> {
+        let words = resources.expand(&self.words)?;
+        let parts: Vec<_> =
+            self.data.iter().chain([&words]).map(String::as_str).filter(|part| !part.is_empty()).collect();
+        Ok(Message::user(parts.join("\n\n")))
+    }
+}
+
+impl Runtime {
+    /// Runs the agent until it has answered, failed or been aborted.
+    pub async fn prompt(&mut self, prompt: Prompt, control: Control, events: Events) -> RunResult {
+        let prepared = control.unless_aborted(self.prepare(prompt, &events)).await.flatten();
+        let (mut agent, input) = match prepared {
+            Ok(prepared) => prepared,
+            Err(error) => {
+                events.emit(Event::AgentSettled { outcome: error.outcome });
+                return RunResult { error: Some(error), messages: Vec::new() };
+            }
+        };
+        let mut result = agent.run(input, control, events).await;
+        result.error = result.error.or(lock(&self.session).checkpoint(self.options.interactive).err());
+        result
+    }
+
+    async fn prepare(&mut self, prompt: Prompt, events: &Events) -> Result<(Agent, Vec<Message>)> {
+        let message = prompt.to_message(&self.resources)?;
+        let model = self.connect(events).await?;
+        let conversation = self.conversation();
+        let mut input = self.standing_news(&conversation, &model);
+        input.push(message);
+
+        let mut session = lock(&self.session);
+        let title = [&prompt.words].into_iter().chain(&prompt.data).find(|text| !text.trim().is_empty());
+        session.begin(&self.config.paths.cwd, title.map_or("", String::as_str))?;
+        let tools = conversation.tools.iter().map(|tool| tool.name.clone()).collect();
+        let (target, setup) = (
+            model.target(),
+            Setup { system: self.system.clone(), tools, interactive: self.options.interactive },
+        );
+        session.record(&target.provider, &target.id, target.thinking, setup)?;
+
+        let mut hooks: Vec<Arc<dyn Hook>> =
+            vec![Arc::new(ProgressGuard::default()), Arc::new(Recorder(self.session.clone()))];
+        if self.config.settings.compaction.enabled {
+            hooks.push(Arc::new(self.compactor()));
+        }
+        Ok((Agent { hooks, conversation, ..Agent::new(model, "", self.tools.clone()) }, input))
+    }
+
+    /// The instructions and environment, where the model has not been told them as they are now.
+    fn standing_news(&self, conversation: &Conversation, model: &RemoteModel) -> Vec<Message> {
+        let can_read = conversation.tools.iter().any(|tool| tool.name == "read");
+        let mut standing = self.resources.standing_messages(&self.config, can_read, model.target().local);
+        standing.retain(|message| {
+            let told = conversation.messages.iter().rfind(|told| told.custom_kind() == message.custom_kind());
+            told.is_none_or(|told| told.text() != message.text())
+        });
+        standing
+    }
+
+    fn compactor(&self) -> Compactor {
+        Compactor::new(self.session.clone(), self.config.settings.compaction.threshold.map(u64::from))
+    }
+
+    /// Summarises the older part of the conversation now. Returns whether it shrank.
+    pub async fn compact(&mut self, focus: &str, control: Control, events: Events) -> Result<bool> {
+        let run = self.side_run(control, events).await?;
+        self.compactor().compact(&mut self.conversation(), CompactionReason::Manual, focus, &run).await
+    }
+
+    pub(super) async fn side_run(&mut self, control: Control, events: Events) -> Result<Run> {
+        let model = control.unless_aborted(self.connect(&events)).await??;
+        Ok(Run { model, control, events })
+    }
+
+    /// A request that has the server read all that precedes the user's next words.
+    ///
+    /// There is none unless the server is known to run the model itself, and so to charge nothing.
+    pub fn warm_up(&self) -> Option<impl Future<Output = ()> + Send + use<>> {
+        let model =
+            self.model.clone().filter(|model| model.target().local && model.target().server.is_some())?;
+        let conversation = self.conversation();
+        let mut unsaved = self.standing_news(&conversation, &model);
+        unsaved.push(Message::user("Hi"));
+        Some(async move {
+            // Never 0, which Ollama reads as no limit.
+            let request =
+                Request { conversation: &conversation, unsaved: &unsaved, max_output_tokens: Some(1) };
+            // Whatever goes wrong here goes wrong again for the real prompt, and is reported then.
+            model.stream(&request, &mut Reply::new(model.info(), Events::default())).await.ok();
+        })
+    }
+
+    /// Runs a command that the user typed. If it is `shared`, the model sees it with the next prompt.
+    pub async fn shell(
+        &mut self,
+        command: &str,
+        shared: bool,
+        control: Control,
+        events: Events,
+    ) -> Result<ToolOutput> {
+        let bash = self.toolbox.named("bash").ok_or_else(|| Error::invalid("there is no shell tool"))?;
+        let window_share =
+            self.model.as_ref().filter(|_| shared).map(|model| model.info().context_window as usize / 2);
+        let context = ToolContext::detached(
+            "bash",
+            control,
+            events,
+            window_share.unwrap_or(usize::MAX).clamp(1000, SHELL_OUTPUT_BYTES),
+        );
+        // The user is watching, and can stop it.
+        let arguments = [("command".to_owned(), json!(command)), ("timeout".to_owned(), json!(u32::MAX))]
+            .into_iter()
+            .collect();
+        let output = bash.run(arguments, context).await.unwrap_or_else(ToolOutput::error);
+        if shared {
+            let mut session = lock(&self.session);
+            session.begin(&self.config.paths.cwd, command)?;
+            session.append_message(Message::custom(
+                "tau.shell",
+                format!("I ran this myself:\n$ {command}\n{}", output.text),
+            ))?;
+        }
+        Ok(output)
+    }
+}

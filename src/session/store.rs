@@ -1,0 +1,76 @@
+//! Appends to a session file, so that a crash, a full disk or a second writer cannot spoil it.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use serde::de::IgnoredAny;
+
+use crate::os::files;
+
+#[derive(Debug)]
+pub struct SessionFile {
+    path: PathBuf,
+    /// The file and its lock file, from the first append on.
+    open: Option<(File, File)>,
+    /// The first append makes the file, and fails if someone else just has.
+    is_new: bool,
+}
+
+impl SessionFile {
+    pub fn new(path: PathBuf, is_new: bool) -> Self {
+        Self { path, open: None, is_new }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Adds whole lines with one write, or leaves the file as it was.
+    pub fn append(&mut self, lines: &[u8]) -> io::Result<()> {
+        let (file, lock) = match &self.open {
+            Some(open) => open,
+            None => self.open.insert(self.open_files()?),
+        };
+        lock.lock()?;
+        let appended = mend_tail(file)
+            .and_then(|length| (&*file).write_all(lines).inspect_err(|_| drop(file.set_len(length))));
+        lock.unlock().and(appended)
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.open.as_ref().map_or(Ok(()), |(file, _)| file.sync_data())
+    }
+
+    fn open_files(&self) -> io::Result<(File, File)> {
+        self.path.parent().map_or(Ok(()), files::create_private_dir)?;
+        let file = files::private_append().create_new(self.is_new).open(&self.path)?;
+        Ok((file, files::private_append().open(lock_path(&self.path))?))
+    }
+}
+
+/// The lock that tau-ai takes too.
+pub fn lock_path(session: &Path) -> PathBuf {
+    session.with_file_name(format!(".{}.lock", session.file_name().unwrap_or_default().display()))
+}
+
+/// Makes the file end with a whole line, and returns its length.
+///
+/// A torn line was never acknowledged, and tau-ai would reject the file over it, so it goes.
+fn mend_tail(mut file: &File) -> io::Result<u64> {
+    let length = file.metadata()?.len();
+    let mut last = [b'\n'];
+    file.read_at(&mut last, length.saturating_sub(1))?;
+    if last == [b'\n'] {
+        return Ok(length);
+    }
+    let mut whole = vec![0; length as usize];
+    file.read_exact_at(&mut whole, 0)?;
+    let start = memchr::memrchr(b'\n', &whole).map_or(0, |at| at + 1);
+    if serde_json::from_slice::<IgnoredAny>(&whole[start..]).is_ok() {
+        file.write_all(b"\n").map(|()| length + 1)
+    } else {
+        file.set_len(start as u64).map(|()| start as u64)
+    }
+}

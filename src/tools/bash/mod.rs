@@ -1,0 +1,189 @@
+//! `bash`: a shell command that cannot hang tau or fill its memory.
+
+mod capture;
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::process::Command;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{parse, schema};
+use crate::agent::{Effect, JsonObject, Tool, ToolContext, ToolOutput, ToolSpec};
+use crate::config::Config;
+use crate::os::lock;
+use crate::os::process::{self, Process, Processes};
+use capture::Capture;
+
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
+/// A command that has printed this much is a runaway.
+const OUTPUT_LIMIT: u64 = 1 << 30;
+/// After the shell has ended, a background child may hold the pipe open for ever.
+const DRAIN: Duration = Duration::from_millis(50);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+/// Nobody is there to answer an editor, a pager or a password prompt.
+const UNATTENDED: [(&str, &str); 10] = [
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+    ("TERM", "dumb"),
+];
+
+pub struct Bash {
+    cwd: PathBuf,
+    prefix: Option<String>,
+    default_timeout: Duration,
+    key_variables: Vec<String>,
+    processes: Arc<Processes>,
+    /// Files that hold long output. They are removed with the tool.
+    spills: Mutex<Vec<tempfile::TempPath>>,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    command: String,
+    timeout: Option<f64>,
+}
+
+enum End {
+    Exited(ExitStatus),
+    TimedOut,
+    Aborted,
+    Flooded,
+}
+
+#[async_trait]
+impl Tool for Bash {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::new(
+            "bash",
+            "Run a shell command. timeout is in seconds.",
+            schema(&[("command", "string")], &[("timeout", "number")]),
+        )
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Run
+    }
+
+    async fn run(&self, arguments: JsonObject, context: ToolContext) -> Result<ToolOutput, String> {
+        let Arguments { command, timeout: seconds } = parse(self, arguments)?;
+        let asked = seconds
+            .filter(|seconds| *seconds > 0.0)
+            .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(LONGEST_TIMEOUT));
+        let limit = asked.unwrap_or(self.default_timeout).min(LONGEST_TIMEOUT);
+        let failed = |cause| format!("The command could not be run: {cause}.");
+
+        let started = Instant::now();
+        let (mut process, mut pipe) = self.processes.spawn(self.command(&command)).map_err(failed)?;
+        let mut capture = Capture::new(context.output_limit);
+        let end = watch(&mut process, &mut pipe, &mut capture, limit, &context).await.map_err(failed)?;
+        if !matches!(end, End::Exited(_)) {
+            process.terminate().await;
+        }
+        if timeout(DRAIN, async { while capture.read_from(&mut pipe).await {} }).await.is_err() {
+            // A server left in the background would die of a closed pipe at its next log line.
+            tokio::spawn(async move {
+                tokio::io::copy(&mut pipe.take(OUTPUT_LIMIT), &mut tokio::io::sink()).await
+            });
+        }
+        self.processes.forget_ended();
+
+        let (output, spill) = capture.finish();
+        let details = json!({
+            "command": command,
+            "exit_code": if let End::Exited(status) = end { status.code() } else { None },
+            "timed_out": matches!(end, End::TimedOut),
+            "cancelled": matches!(end, End::Aborted),
+            "duration_seconds": started.elapsed().as_millis() as f64 / 1e3,
+            "full_output_path": spill.as_ref().map(|path| path.to_string_lossy()),
+        });
+        lock(&self.spills).extend(spill);
+        Ok(ToolOutput {
+            is_error: !matches!(end, End::Exited(_)),
+            text: report(output, &end, limit),
+            details,
+        })
+    }
+}
+
+impl Bash {
+    pub fn new(config: &Config, processes: Arc<Processes>) -> Self {
+        Self {
+            cwd: config.paths.cwd.clone(),
+            prefix: config.settings.shell.command_prefix.clone(),
+            default_timeout: Duration::from_secs(config.settings.shell.timeout_seconds.get()),
+            key_variables: config.key_variables(),
+            processes,
+            spills: Mutex::default(),
+        }
+    }
+
+    fn command(&self, script: &str) -> Command {
+        let mut command = Command::new(if process::is_installed("bash") { "bash" } else { "/bin/sh" });
+        let script =
+            self.prefix.as_ref().map_or_else(|| script.to_owned(), |prefix| format!("{prefix}\n{script}"));
+        command.args(["-c", "--", &script]).current_dir(&self.cwd).envs(UNATTENDED);
+        for variable in &self.key_variables {
+            command.env_remove(variable);
+        }
+        command
+    }
+}
+
+async fn watch(
+    process: &mut Process,
+    pipe: &mut pipe::Receiver,
+    capture: &mut Capture,
+    limit: Duration,
+    context: &ToolContext,
+) -> std::io::Result<End> {
+    let mut deadline = std::pin::pin!(sleep(limit));
+    let mut progress = tokio::time::interval_at(Instant::now() + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
+    let mut is_open = true;
+    while capture.total() < OUTPUT_LIMIT {
+        tokio::select! {
+            biased;
+            () = context.control.aborted() => return Ok(End::Aborted),
+            () = &mut deadline => return Ok(End::TimedOut),
+            status = process.wait() => return Ok(End::Exited(status?)),
+            _ = progress.tick() => capture.take_unreported().into_iter().for_each(|text| context.progress(text)),
+            more = capture.read_from(pipe), if is_open => is_open = more,
+        }
+    }
+    Ok(End::Flooded)
+}
+
+fn report(mut output: String, end: &End, limit: Duration) -> String {
+    let note = match end {
+        End::Exited(status) if status.success() && output.is_empty() => "[No output.]".to_owned(),
+        End::Exited(status) if status.success() => return output,
+        End::Exited(status) => match status.code() {
+            Some(code) => format!("[Exit code {code}.]"),
+            None => format!("[Killed by signal {}.]", status.signal().unwrap_or(0)),
+        },
+        End::TimedOut => {
+            format!("[Stopped after {limit:?}. Set a longer timeout, or start it in the background with &.]")
+        }
+        End::Aborted => "[Stopped by the user.]".to_owned(),
+        End::Flooded => "[Stopped after 1 GiB of output.]".to_owned(),
+    };
+    if !output.is_empty() && !output.ends_with('\n') {
+        output.push('\n');
+    }
+    output + &note
+}

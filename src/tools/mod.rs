@@ -1,0 +1,108 @@
+//! The built-in tools, a file each.
+//!
+//! Every byte of a schema is read by the model on each cold start, so the wording is spare.
+
+mod bash;
+mod edit;
+mod find;
+mod grep;
+mod listing;
+mod ls;
+mod read;
+#[cfg(test)]
+mod tests;
+mod workspace;
+mod write;
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::agent::{Error, JsonObject, Result, Tool, ToolOutput};
+use crate::config::Config;
+use crate::os::process::Processes;
+use workspace::Workspace;
+
+const DEFAULT_TOOLS: [&str; 4] = ["read", "write", "edit", "bash"];
+
+/// Every tool that can be offered, in the order that they are shown to the model.
+pub struct Toolbox(Vec<Arc<dyn Tool>>);
+
+impl Toolbox {
+    pub fn new(config: &Config, processes: Arc<Processes>) -> Self {
+        let workspace = Arc::new(Workspace::new(config.paths.clone()));
+        Self(vec![
+            Arc::new(read::Read(workspace.clone())),
+            Arc::new(write::Write(workspace.clone())),
+            Arc::new(edit::Edit(workspace.clone())),
+            Arc::new(bash::Bash::new(config, processes)),
+            Arc::new(grep::Grep(workspace.clone())),
+            Arc::new(find::Find(workspace.clone())),
+            Arc::new(ls::Ls(workspace)),
+        ])
+    }
+
+    pub fn all(&self) -> &[Arc<dyn Tool>] {
+        &self.0
+    }
+
+    pub fn named(&self, name: &str) -> Option<Arc<dyn Tool>> {
+        self.0.iter().find(|tool| tool.spec().name == name).cloned()
+    }
+
+    /// Plain names replace the default set; `+name` and `-name` change it.
+    pub fn select(&self, choice: Option<&[String]>) -> Result<Vec<Arc<dyn Tool>>> {
+        let known: Vec<_> = self.0.iter().map(|tool| tool.spec().name).collect();
+        let words: Vec<_> = choice
+            .into_iter()
+            .flatten()
+            .map(|word| word.trim().to_lowercase())
+            .filter(|word| !word.is_empty())
+            .collect();
+        let only_changes =
+            choice.is_none() || (!words.is_empty() && words.iter().all(|word| word.starts_with(['+', '-'])));
+        let mut chosen = if only_changes { DEFAULT_TOOLS.to_vec() } else { Vec::new() };
+        for word in &words {
+            let name = word.trim_start_matches(['+', '-']);
+            if !known.iter().any(|known| known == name) {
+                return Err(Error::invalid(format!("there is no tool named `{name}`"))
+                    .hint(format!("the tools are {}", known.join(", "))));
+            }
+            chosen.retain(|other| *other != name);
+            chosen.extend((!word.starts_with('-')).then_some(name));
+        }
+        let tools = self.0.iter().zip(&known).filter(|(_, name)| chosen.contains(&name.as_str()));
+        Ok(tools.map(|(tool, _)| tool.clone()).collect())
+    }
+}
+
+/// A schema in the plain subset that every provider takes, from names and types.
+fn schema(required: &[(&str, &str)], optional: &[(&str, &str)]) -> Value {
+    let properties: JsonObject = required
+        .iter()
+        .chain(optional)
+        .map(|(name, kind)| ((*name).to_owned(), json!({ "type": kind })))
+        .collect();
+    let required: Vec<_> = required.iter().map(|(name, _)| name).collect();
+    json!({ "type": "object", "properties": properties, "required": required })
+}
+
+/// Reads a call's arguments, or tells the model what they should have been.
+fn parse<T: DeserializeOwned>(tool: &dyn Tool, arguments: JsonObject) -> Result<T, String> {
+    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|cause| {
+        let spec = tool.spec();
+        let properties = spec.parameters["properties"].as_object().into_iter().flatten();
+        let expected: Vec<_> = properties
+            .map(|(name, schema)| format!("{name} ({})", schema["type"].as_str().unwrap_or("any")))
+            .collect();
+        format!("Wrong arguments: {cause}. `{}` takes {}.", spec.name, expected.join(", "))
+    })
+}
+
+/// Does file work off the runtime's one thread, so that Ctrl-C is heard meanwhile.
+async fn blocking(
+    work: impl FnOnce() -> Result<ToolOutput, String> + Send + 'static,
+) -> Result<ToolOutput, String> {
+    tokio::task::spawn_blocking(work).await.map_err(|cause| format!("The tool failed: {cause}"))?
+}
