@@ -333,5 +333,5 @@ pub struct Timing {
 }
 
 pub(super) fn now_millis() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
+    chrono::Utc::now().timestamp_millis()
 }

@@ -62,7 +62,7 @@ impl Resources {
             );
         }
         let environment =
-            format!("Date: {}\nWorking folder: {}", jiff::ZonedDateTime::now().date(), paths.cwd.display());
+            format!("Date: {}\nWorking folder: {}", chrono::Local::now().date_naive(), paths.cwd.display());
         let texts = Message::STANDING_KINDS.into_iter().zip([parts.join("\n\n"), environment]);
         texts.filter(|(_, text)| !text.is_empty()).map(|(kind, text)| Message::custom(kind, text)).collect()
     }

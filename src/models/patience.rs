@@ -46,8 +46,8 @@ pub fn parse_retry_after(value: &str) -> Option<Duration> {
     if let Ok(seconds) = value.trim().parse() {
         return Duration::try_from_secs_f64(seconds).ok();
     }
-    let then = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
-    Some(jiff::Timestamp::now().duration_until(then).try_into().unwrap_or_default())
+    let then = chrono::DateTime::parse_from_rfc2822(value).ok()?;
+    Some(then.signed_duration_since(chrono::Utc::now()).to_std().unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -168,5 +168,5 @@ pub fn new_id() -> String {
 
 /// In seconds.
 pub fn now() -> f64 {
-    jiff::Timestamp::now().as_duration().as_secs_f64()
+    chrono::Utc::now().timestamp_micros() as f64 / 1e6
 }
