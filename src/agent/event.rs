@@ -49,7 +49,7 @@ pub enum Event {
         messages: Vec<Arc<Message>>,
         will_retry: bool,
     },
-    /// The true end of a run.
+    /// The true end of a run, once a runtime has finished what follows the loop.
     AgentSettled {
         outcome: Outcome,
     },

@@ -1,4 +1,4 @@
-//! The `Hook` and `Approver` traits: where features get a say in the loop.
+//! The `Hook` trait: where features get a say in the loop.
 
 use async_trait::async_trait;
 
@@ -34,7 +34,7 @@ pub trait Hook: Send + Sync {
     }
 
     /// May rewrite the call's arguments, or block it.
-    async fn before_tool(&self, call: &mut ToolCall, run: &Run) -> Verdict {
+    async fn before_tool(&self, call: &mut ToolCall, effect: Effect, run: &Run) -> Verdict {
         Verdict::Allow
     }
 
@@ -65,20 +65,4 @@ pub enum Verdict {
     Allow,
     /// The reason is the call's result.
     Block(String),
-}
-
-/// Has the last word on a call, and so sees its final arguments.
-#[async_trait]
-pub trait Approver: Send + Sync {
-    async fn approve(&self, call: &ToolCall, effect: Effect) -> Verdict;
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct AllowAll;
-
-#[async_trait]
-impl Approver for AllowAll {
-    async fn approve(&self, _: &ToolCall, _: Effect) -> Verdict {
-        Verdict::Allow
-    }
 }

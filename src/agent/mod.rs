@@ -1,5 +1,6 @@
 //! The agent loop and its vocabulary. Nothing here touches files, HTTP or a terminal.
 
+mod approver;
 mod control;
 mod error;
 mod event;
@@ -17,10 +18,11 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 
+pub use approver::{Answer, Approver, Permission, Unattended};
 pub use control::Control;
 pub use error::{Error, Outcome, Result};
 pub use event::{CompactionReason, Event, Events, PromptProgress, Update};
-pub use hook::{AllowAll, Approver, Hook, Recovery, Verdict};
+pub use hook::{Hook, Recovery, Verdict};
 pub(crate) use keyword::keywords;
 pub use message::{
     AssistantMessage, Block, Content, Cost, CustomMessage, JsonObject, Message, StopReason, Timing, ToolCall,

@@ -97,7 +97,7 @@ impl Loop<'_> {
 
     async fn verdict(&self, call: &mut ToolCall, effect: Effect) -> Verdict {
         for hook in &self.agent.hooks {
-            if let blocked @ Verdict::Block(_) = hook.before_tool(call, self.run).await {
+            if let blocked @ Verdict::Block(_) = hook.before_tool(call, effect, self.run).await {
                 return blocked;
             }
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    AllowAll, Approver, AssistantMessage, Control, Conversation, Error, Event, Events, Hook, Message, Model,
-    Outcome, Recovery, Reply, Request, Result, StopReason, Tool, Usage,
+    Approver, AssistantMessage, Control, Conversation, Error, Event, Events, Hook, Message, Model, Outcome,
+    Recovery, Reply, Request, Result, StopReason, Tool, Unattended, Usage,
 };
 
 /// A model with its tools, hooks and conversation.
@@ -21,6 +21,7 @@ pub struct Agent {
 #[derive(Clone)]
 pub struct Run {
     pub model: Arc<dyn Model>,
+    pub approver: Arc<dyn Approver>,
     pub control: Control,
     pub events: Events,
 }
@@ -31,6 +32,8 @@ pub struct RunResult {
     pub error: Option<Error>,
     /// The messages that the run added.
     pub messages: Vec<Arc<Message>>,
+    /// What a runtime's snapshots show the run to have changed.
+    pub changed_files: Vec<std::path::PathBuf>,
 }
 
 impl RunResult {
@@ -61,18 +64,17 @@ impl Agent {
     pub fn new(model: Arc<dyn Model>, system: impl Into<String>, tools: Vec<Arc<dyn Tool>>) -> Self {
         let specs = tools.iter().map(|tool| tool.spec()).collect();
         let conversation = Conversation { system: system.into(), tools: specs, messages: Vec::new() };
-        Self { model, tools, hooks: Vec::new(), approver: Arc::new(AllowAll), conversation }
+        Self { model, tools, hooks: Vec::new(), approver: Arc::new(Unattended), conversation }
     }
 
     /// Works on `input` until the model stops and nothing is queued, or until something fails.
     pub async fn run(&mut self, input: Vec<Message>, control: Control, events: Events) -> RunResult {
-        let run = Run { model: self.model.clone(), control, events };
+        let run = Run { model: self.model.clone(), approver: self.approver.clone(), control, events };
         run.events.emit(Event::AgentStart);
         let mut state = Loop { agent: self, run: &run, added: Vec::new() };
         let error = state.turns(input).await.err();
-        let result = RunResult { error, messages: state.added };
+        let result = RunResult { error, messages: state.added, changed_files: Vec::new() };
         run.events.emit(Event::AgentEnd { messages: result.messages.clone(), will_retry: false });
-        run.events.emit(Event::AgentSettled { outcome: result.outcome() });
         result
     }
 }

@@ -73,7 +73,7 @@ async fn events_come_in_the_documented_order() {
         kinds.join(" "),
         "agent_start turn_start message_start message_end message_start message_end \
          tool_execution_start tool_execution_end message_start message_end turn_end \
-         turn_start message_start message_end turn_end agent_end agent_settled"
+         turn_start message_start message_end turn_end agent_end"
     );
 }
 
@@ -123,7 +123,7 @@ async fn the_approver_sees_the_arguments_that_hooks_wrote() {
     struct Slower;
     #[async_trait]
     impl Hook for Slower {
-        async fn before_tool(&self, call: &mut ToolCall, _: &Run) -> Verdict {
+        async fn before_tool(&self, call: &mut ToolCall, _: Effect, _: &Run) -> Verdict {
             call.arguments["ms"] = json!(99);
             Verdict::Allow
         }

@@ -79,7 +79,7 @@ pub struct ToolContext {
     pub approver: Arc<dyn Approver>,
     /// The bytes of output that the model's window has room for.
     pub output_limit: usize,
-    pub(super) events: Events,
+    pub events: Events,
     pub(super) call_id: String,
     pub(super) tool_name: String,
 }
@@ -87,7 +87,7 @@ pub struct ToolContext {
 impl ToolContext {
     /// A context for running a tool outside any agent.
     pub fn detached(tool_name: &str, control: Control, events: Events, output_limit: usize) -> Self {
-        let approver = Arc::new(super::AllowAll);
+        let approver = Arc::new(super::Unattended);
         Self {
             control,
             approver,

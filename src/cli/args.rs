@@ -8,6 +8,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 
 use super::{completions, export, models, sessions, setup};
 use crate::agent::ThinkingLevel;
+use crate::config::SandboxMode;
 use crate::frontends::print::Mode;
 
 /// A parser for a `keywords!` enum, whose words then show in help and in completions.
@@ -48,6 +49,15 @@ pub enum Command {
     Sessions(sessions::Args),
     /// Write a session as HTML, Markdown or JSONL
     Export(export::Args),
+    /// Take back what the last turn changed in this project
+    Undo {
+        /// Do the last undone turn again
+        #[arg(long)]
+        redo: bool,
+        /// Only show what the last turn changed
+        #[arg(long, conflicts_with = "redo")]
+        diff: bool,
+    },
     /// Show each setting, and where it came from
     Config,
     /// Check the set-up, and try a tool call
@@ -152,6 +162,22 @@ pub struct SettingArgs {
     /// Give the model no tools
     #[arg(long, global = true, conflicts_with = "tools")]
     pub no_tools: bool,
+    /// workspace (the default), read-only or off
+    #[arg(long, global = true, value_name = "MODE", ignore_case = true, hide_possible_values = true)]
+    #[arg(value_parser = one_of(SandboxMode::ALL, SandboxMode::as_str))]
+    pub sandbox: Option<SandboxMode>,
+    /// Let commands use the network, and the host's sockets
+    #[arg(long, global = true)]
+    pub allow_net: bool,
+    /// Let commands reach this port of localhost
+    #[arg(long, global = true, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..), hide_short_help = true)]
+    pub allow_port: Vec<u16>,
+    /// Let the model write to this folder too
+    #[arg(long, global = true, value_name = "DIR", value_parser = existing_path, hide_short_help = true)]
+    pub allow_write: Vec<String>,
+    /// Take no snapshots, so that nothing can be undone
+    #[arg(long, global = true, hide_short_help = true)]
+    pub no_undo: bool,
     /// Work in this folder
     #[arg(long, global = true, value_name = "DIR", hide_short_help = true)]
     pub cwd: Option<PathBuf>,
@@ -168,4 +194,9 @@ fn temperature(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|number: &f64| number.is_finite() && *number >= 0.0)
         .ok_or("it must be a number, 0 or more")
+}
+
+fn existing_path(text: &str) -> std::io::Result<String> {
+    let path = crate::os::files::resolve(text, ".".as_ref(), std::env::home_dir().as_deref());
+    Ok(path.canonicalize()?.to_string_lossy().into_owned())
 }

@@ -6,19 +6,20 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 
 use crate::agent::{Conversation, Error, Events, Message, Model, Outcome, Reply, Request, Result};
-use crate::config::Config;
+use crate::config::{Config, SandboxMode};
 use crate::context::Resources;
 use crate::frontends::console;
 use crate::models::{self, RemoteModel};
+use crate::os::sandbox::Sandbox;
 use crate::os::{files, http, process, terminal};
-use crate::tools::Toolbox;
+use crate::tools::{Gate, Toolbox};
 
 const LEAST_WINDOW: u64 = 8192;
 const TRIAL_PROMPT: &str = "Read the file src/main.rs with your read tool.";
 const TRIAL_TOKENS: u64 = 1024;
 
 /// Returns the exit status.
-pub async fn run(config: &Config) -> Result<u8> {
+pub async fn run(config: &Arc<Config>) -> Result<u8> {
     let mut report = Report { has_failed: false };
     let resources = Resources::load(config, &Default::default())?;
     report.line(
@@ -37,6 +38,21 @@ pub async fn run(config: &Config) -> Result<u8> {
         "shell",
         Ok(if process::is_installed("bash") { "bash" } else { "/bin/sh, since there is no bash" }.to_owned()),
     )?;
+
+    let strength = Sandbox::default().strength();
+    let unconfinable = Error::invalid("this system cannot confine commands, so the REPL asks before each, and a one-shot refuses them")
+        .hint("use Linux 6.2 or later with Landlock, or allow user namespaces; in a throw-away container, --sandbox off");
+    let mode = config.settings.sandbox.mode;
+    let means = if mode == SandboxMode::Off { Some("nothing") } else { strength.means };
+    report.line("sandbox", means.map(|means| format!("{mode}, enforced by {means}")).ok_or(unconfinable))?;
+    for gap in strength
+        .gaps
+        .into_iter()
+        .filter(|_| means == strength.means && means.is_some())
+        .chain(config.read_only_reason())
+    {
+        console::out(&format!("note  {gap}\n"))?;
+    }
 
     let (_, survey) = with_spinner("asking the servers", models::usable_models(config, true)).await?;
     let resolved = with_spinner(
@@ -113,8 +129,12 @@ fn sessions_folder(config: &Config) -> Result<String> {
 }
 
 /// Sends the real prompt and tools. The call is inspected, and never run.
-async fn try_tool_call(config: &Config, resources: &Resources, model: RemoteModel) -> Result<String> {
-    let tools = Toolbox::new(config, Arc::default()).select(None)?.iter().map(|tool| tool.spec()).collect();
+async fn try_tool_call(config: &Arc<Config>, resources: &Resources, model: RemoteModel) -> Result<String> {
+    let tools = Toolbox::new(&Arc::new(Gate::new(config.clone(), Arc::default())))
+        .select(None)?
+        .iter()
+        .map(|tool| tool.spec())
+        .collect();
     let conversation = Conversation {
         system: resources.system_prompt.clone(),
         tools,

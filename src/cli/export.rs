@@ -24,8 +24,13 @@ pub struct Args {
 
 pub fn run(paths: &Paths, args: &Args) -> Result<()> {
     let library = Library(paths);
-    let session =
-        args.session.as_ref().map_or_else(|| library.latest(true), |reference| library.open(reference))?;
+    let session = args
+        .session
+        .as_ref()
+        .map_or_else(|| library.latest(true), |reference| library.open(reference))
+        .map_err(|error| {
+            error.hint("the form is: tau export [SESSION] [FILE]; `tau sessions` lists the ids")
+        })?;
     if args.destination.as_os_str() == "-" {
         return console::out(&String::from_utf8_lossy(&export::render(
             &session,

@@ -17,7 +17,8 @@ use std::process::ExitCode;
 use crate::agent::{Error, Outcome, Result};
 use crate::config::{Config, Overrides, Paths};
 use crate::context::Resources;
-use crate::frontends::{console, listings};
+use crate::frontends::{changes, console, listings};
+use crate::tools::undo::Direction;
 use args::{Cli, Command, SettingArgs};
 use parse::Refusal;
 
@@ -49,6 +50,13 @@ fn on_runtime(cli: Cli) -> Result<u8> {
 }
 
 async fn dispatch(Cli { run, command }: Cli) -> Result<u8> {
+    // Checked here, since clap's own message would repeat what may be a key.
+    if run.settings.api_key_env.as_ref().is_some_and(|name| !crate::os::is_variable_name(name)) {
+        return Err(Error::invalid(
+            "--api-key-env takes the name of an environment variable, not the key itself",
+        )
+        .hint("as in: export BOX_KEY=...; tau --api-key-env BOX_KEY"));
+    }
     let Some(command) = command else { return run::run(run).await };
     let config = || {
         let config = Config::load(run.settings.paths()?, &run.settings.overrides())?;
@@ -64,8 +72,13 @@ async fn dispatch(Cli { run, command }: Cli) -> Result<u8> {
         }),
         Command::Sessions(args) => sessions::run(&run.settings.paths()?, &args),
         Command::Export(args) => export::run(&run.settings.paths()?, &args),
+        Command::Undo { diff: true, .. } => changes::diff(&run.settings.paths()?),
+        Command::Undo { redo, .. } => {
+            changes::step(&run.settings.paths()?, if redo { Direction::Redo } else { Direction::Undo })
+                .map(drop)
+        }
         Command::Config => config::run(&config()?),
-        Command::Doctor => return doctor::run(&config()?).await,
+        Command::Doctor => return doctor::run(&config()?.into()).await,
         Command::Completions(args) => completions::run(&args),
     }
     .map(|()| Outcome::Success.exit_code())
@@ -80,7 +93,19 @@ impl SettingArgs {
         let count = |tokens: std::num::NonZeroU64| i64::try_from(tokens.get()).unwrap_or(i64::MAX);
         let compaction =
             self.auto_compact_threshold.map(count).map(|tokens| toml::toml! { threshold = tokens });
-        let settings: [(_, Option<toml::Value>); 10] = [
+        let sandbox = table([
+            ("mode", self.sandbox.map(|mode| mode.as_str().into())),
+            ("allow_net", self.allow_net.then_some(true.into())),
+            (
+                "allow_ports",
+                (!self.allow_port.is_empty())
+                    .then(|| self.allow_port.iter().copied().map(i64::from).collect::<Vec<_>>().into()),
+            ),
+            ("allow_write", (!self.allow_write.is_empty()).then(|| self.allow_write.clone().into())),
+        ]);
+        let settings = table([
+            ("sandbox", Some(sandbox.into())),
+            ("undo", self.no_undo.then(|| toml::toml! { enabled = false }.into())),
             ("model", self.model.clone().map(Into::into)),
             ("provider", self.provider.clone().map(Into::into)),
             ("base_url", self.base_url.clone().map(Into::into)),
@@ -91,13 +116,11 @@ impl SettingArgs {
             ("context_window", self.context_window.map(count).map(Into::into)),
             ("compaction", compaction.map(Into::into)),
             ("tools", self.tools.clone().or(self.no_tools.then(Vec::new)).map(Into::into)),
-        ];
-        Overrides {
-            settings: settings
-                .into_iter()
-                .filter_map(|(key, value)| Some((key.to_owned(), value?)))
-                .collect(),
-            trust_project: (self.approve || self.no_approve).then_some(self.approve),
-        }
+        ]);
+        Overrides { settings, trust_project: (self.approve || self.no_approve).then_some(self.approve) }
     }
+}
+
+fn table<const N: usize>(entries: [(&str, Option<toml::Value>); N]) -> toml::Table {
+    entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }

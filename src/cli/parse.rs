@@ -20,8 +20,7 @@ const SUCCESSORS: [(&[&str], &str); 4] = [
     ),
 ];
 /// People type these as subcommands, so they must not reach a model that holds a shell.
-const RESERVED: [&str; 9] =
-    ["install", "update", "login", "logout", "undo", "check", "run", "schema", "engine"];
+const RESERVED: [&str; 8] = ["install", "update", "login", "logout", "check", "run", "schema", "engine"];
 
 pub enum Refusal {
     /// Help and the version come this way too.
@@ -35,8 +34,10 @@ pub fn command() -> clap::Command {
     let described = command
         .get_subcommands()
         .map(|sub| format!("  {:12} {}\n", sub.get_name(), sub.get_about().unwrap_or_default()));
-    let (short, long) =
-        (format!("Commands:\n  {}", names.join(" ")), format!("Commands:\n{}", described.collect::<String>()));
+    let (short, long) = (
+        format!("Commands:\n  {}", names.join(" ")),
+        format!("Commands:\n{}", described.collect::<String>()),
+    );
     command
         .override_usage("tau [OPTIONS] [WORDS and @FILES]...\n       tau COMMAND")
         .help_template("{about}\n\n{usage-heading} {usage}\n\n{options}{after-help}")
@@ -46,11 +47,14 @@ pub fn command() -> clap::Command {
 
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, Refusal> {
     let mut arguments: Vec<_> = arguments.into_iter().collect();
+    let (is_alone, is_one_shot) =
+        (arguments.len() == 2, arguments.iter().any(|argument| argument == "-p" || argument == "--print"));
     for argument in arguments.iter_mut().take_while(|argument| *argument != "--") {
         // tau-ai's spellings, which clap cannot express.
         match argument.to_str() {
             Some("-na") => *argument = "--no-approve".into(),
-            Some("--export") => *argument = "export".into(),
+            Some("--export") if !is_one_shot => *argument = "export".into(),
+            Some("help") if is_alone => *argument = "--help".into(),
             _ => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use super::args::SettingArgs;
 use crate::agent::{Error, Result};
-use crate::config::{Config, NewProvider, ProviderSettings, save_default_model, save_provider};
+use crate::config::{Config, ModelChoice, NewProvider, ProviderSettings, save_default_model, save_provider};
 use crate::frontends::console;
 use crate::os::http;
 
@@ -61,7 +61,10 @@ pub fn run(config: &Config, flags: &SettingArgs, args: &Args) -> Result<()> {
         paths.display_from_home(&save_provider(config, &provider)?)
     ))?;
     if !args.no_set_default {
-        let file = save_default_model(paths, name, flags.model.as_deref())?;
+        let file = save_default_model(
+            paths,
+            &ModelChoice { provider: Some(provider.name), model: provider.model, ..ModelChoice::default() },
+        )?;
         console::out(&format!(
             "Made it the default in {}. `tau doctor` tries it.\n",
             paths.display_from_home(&file)

@@ -2,6 +2,8 @@
 
 use super::layers::Source;
 use super::{Config, Provider, ServerKind};
+use crate::agent::{Error, Result};
+use crate::os::http;
 
 /// With nothing set, tau finds a local model.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -9,11 +11,43 @@ pub struct ModelChoice {
     pub provider: Option<String>,
     pub model: Option<String>,
     pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
     /// The name was recorded, not typed, so a model that merely contains it is another model.
     pub whole_id_only: bool,
 }
 
+impl ModelChoice {
+    /// The name of a provider that is given only by its address.
+    pub const UNNAMED_PROVIDER: &str = "custom";
+
+    pub fn exactly(provider: Option<String>, model: String) -> Self {
+        Self { provider, model: Some(model), whole_id_only: true, ..Self::default() }
+    }
+}
+
 impl Config {
+    /// The provider that `choice` makes or changes by giving an address or a key.
+    pub fn provider_of(&self, choice: &ModelChoice) -> Result<Option<Provider>> {
+        let url = choice.base_url.as_deref().map(http::parse_url).transpose();
+        let url =
+            url.map_err(|cause| Error::invalid(cause).hint("write it like http://localhost:8080/v1"))?;
+        let name = choice.provider.as_deref().unwrap_or(ModelChoice::UNNAMED_PROVIDER);
+        if url.is_none() && choice.api_key_env.is_none() {
+            return Ok(None);
+        }
+        let Some(mut provider) =
+            self.catalog.provider(name).or_else(|| Some(Provider::at(name, url.clone()?)))
+        else {
+            return Ok(None);
+        };
+        if url.is_some() {
+            provider.base_url = url;
+            provider.model_metadata.values_mut().for_each(|model| model.base_url = None);
+        }
+        provider.api_key_env = choice.api_key_env.clone().or(provider.api_key_env);
+        Ok(Some(provider))
+    }
+
     /// When nothing is chosen: the provider and model that tau-ai saved, or the user's first local provider.
     pub fn default_provider(&self) -> Option<(String, Option<String>)> {
         // tau-ai saves `openai` when its user has chosen nothing.
@@ -38,8 +72,8 @@ impl Config {
 
     /// Flags and `TAU_MODEL` come first, then the model of a `resumed` session, then the files.
     pub fn model_choice(&self, resumed: Option<ModelChoice>) -> ModelChoice {
-        let [provider, model, base_url] =
-            ["provider", "model", "base_url"].map(|key| self.layers.last_to_set(key));
+        let [provider, model, base_url, key] =
+            ["provider", "model", "base_url", "api_key_env"].map(|key| self.layers.last_to_set(key));
         let rank = |layer: Option<(usize, &Source)>| layer.map(|(rank, _)| rank);
         let is_for_this_run = [provider, model, base_url]
             .into_iter()
@@ -48,13 +82,21 @@ impl Config {
         // What one source says does not combine with what another says of a different provider.
         let top = rank(provider).max(rank(model)).max(rank(base_url));
         let settings = &self.settings;
+        let prefix = settings.model.as_deref().and_then(|model| Some(model.split_once('/')?.0));
+        let names_its_provider = rank(model) > rank(base_url)
+            && prefix.is_some_and(|name| self.catalog.contains(name) || name.parse::<ServerKind>().is_ok());
+        let keeps_url = rank(base_url) >= rank(provider) && !names_its_provider;
+        // A key is for the server that it was set with, and no other.
+        let keeps_key = rank(key) >= rank(base_url).max(rank(provider))
+            && (rank(key) == top || (keeps_url && base_url.is_some()));
         let configured = ModelChoice {
             provider: settings.provider.clone().filter(|_| rank(provider) == top),
             model: settings
                 .model
                 .clone()
                 .filter(|_| rank(model) == top || matches!(model, Some((_, Source::Environment(_))))),
-            base_url: settings.base_url.clone().filter(|_| rank(base_url) >= rank(provider)),
+            base_url: settings.base_url.clone().filter(|_| keeps_url),
+            api_key_env: settings.api_key_env.clone().filter(|_| keeps_key),
             whole_id_only: false,
         };
         resumed.filter(|_| !is_for_this_run).unwrap_or(configured)

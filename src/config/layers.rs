@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use toml::{Table, Value};
 
-use super::{Settings, Trust, toml_file};
+use super::{SandboxMode, Settings, Trust, toml_file};
 use crate::agent::{Error, Result};
 
 /// What any project may set: none of it runs code, picks an endpoint or widens access.
-const PROJECT_KEYS: [&str; 4] = ["thinking", "temperature", "seed", "compaction"];
+const PROJECT_KEYS: [&str; 5] = ["thinking", "temperature", "seed", "compaction", "sandbox"];
 const TRUSTED_PROJECT_KEYS: [&str; 4] = ["model", "context_window", "tools", "shell"];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +66,21 @@ impl Layers {
             }
             allowed
         });
+        if let Some(Value::Table(sandbox)) = table.get_mut("sandbox") {
+            let mode_so_far = self.settings()?.sandbox.mode;
+            sandbox.retain(|key, value| {
+                let tightens = key == "deny_read"
+                    || (key == "mode"
+                        && value.clone().try_into().is_ok_and(|mode: SandboxMode| mode >= mode_so_far));
+                warnings.extend((!tightens).then(|| {
+                    format!(
+                        "{}: `sandbox.{key}` is ignored, since a project may only tighten the sandbox",
+                        file.display()
+                    )
+                }));
+                tightens
+            });
+        }
         self.add(Source::File(file.to_owned()), table);
         Ok(())
     }
@@ -73,7 +88,13 @@ impl Layers {
     pub fn settings(&self) -> Result<Settings> {
         let mut merged = Table::new();
         for (_, table) in &self.0 {
-            toml_file::merge(&mut merged, table.clone());
+            let mut table = table.clone();
+            if let (Some(Value::Table(above)), Some(Value::Table(below))) =
+                (table.get_mut("sandbox"), merged.get_mut("sandbox"))
+            {
+                toml_file::join_lists(above, below, &["allow_write", "allow_ports", "deny_read"]);
+            }
+            toml_file::merge(&mut merged, table);
         }
         merged.try_into().map_err(|cause| Error::invalid(format!("a setting is wrong: {cause}")))
     }

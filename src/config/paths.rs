@@ -72,6 +72,12 @@ impl Paths {
         })
     }
 
+    /// Whether the project is the home folder, or holds it.
+    pub fn is_too_broad(&self) -> bool {
+        self.project_root.parent().is_none()
+            || self.home.as_ref().is_some_and(|home| home.starts_with(&self.project_root))
+    }
+
     /// A file or folder in `~/.tau`.
     pub fn user_file(&self, name: &str) -> Option<PathBuf> {
         Some(self.tau_home.as_ref()?.join(name))

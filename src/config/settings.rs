@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::policy::{Grants, SandboxMode};
 use super::trust::TrustDefault;
 use crate::agent::{ThinkingLevel, keywords};
 
@@ -23,12 +25,39 @@ pub struct Settings {
     /// Names replace the default set; `+name` and `-name` change it.
     pub tools: Option<Vec<String>>,
     pub default_project_trust: TrustDefault,
+    pub sandbox: SandboxSettings,
+    /// What the user has allowed for good, by the project's root.
+    pub projects: BTreeMap<String, Grants>,
+    pub undo: UndoSettings,
     pub shell: ShellSettings,
     pub discovery: DiscoverySettings,
     pub ollama: OllamaSettings,
     pub compaction: CompactionSettings,
     pub repl: ReplSettings,
     pub providers: BTreeMap<String, ProviderSettings>,
+}
+
+/// Its lists add up across files and flags.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SandboxSettings {
+    pub mode: SandboxMode,
+    pub allow_write: Vec<PathBuf>,
+    pub allow_net: bool,
+    pub allow_ports: Vec<u16>,
+    pub deny_read: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UndoSettings {
+    pub enabled: bool,
+}
+
+impl Default for UndoSettings {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -57,3 +57,14 @@ pub fn merge(base: &mut Table, over: Table) {
         }
     }
 }
+
+/// Adds the lists of `below` at `keys` to those of `above`, so that a merge keeps both.
+pub fn join_lists(above: &mut Table, below: &mut Table, keys: &[&str]) {
+    for key in keys {
+        if let (Some(Value::Array(above)), Some(Value::Array(below))) =
+            (above.get_mut(*key), below.get_mut(*key))
+        {
+            above.append(below);
+        }
+    }
+}

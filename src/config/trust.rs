@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Paths, tau_ai};
-use crate::agent::keywords;
+use crate::agent::{Error, Result, keywords};
+use crate::os::files;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
@@ -27,12 +28,13 @@ keywords! {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct TrustFile {
+    version: u32,
     decisions: Vec<Decision>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Decision {
     path: PathBuf,
     decision: String,
@@ -53,4 +55,22 @@ pub fn decide(paths: &Paths, flag: Option<bool>, default: TrustDefault, warnings
         (Some(false), _) | (None, TrustDefault::Never) => Trust::Distrusted,
         (None, TrustDefault::Ask) => Trust::Undecided,
     }
+}
+
+/// Saves the decision for the project, in the place of any for its folders.
+pub fn save_trust(paths: &Paths, trust: Trust) -> Result<()> {
+    let (file, mut problems) =
+        (paths.user_file("trust.json").ok_or_else(super::update::no_home)?, Vec::new());
+    let mut saved =
+        tau_ai::read_json(&file, &mut problems).unwrap_or(TrustFile { version: 1, decisions: Vec::new() });
+    if let Some(problem) = problems.pop() {
+        return Err(Error::invalid(problem).hint("mend or delete that file, and try again"));
+    }
+    saved.decisions.retain(|decision| !paths.project_folders().contains(&decision.path.as_path()));
+    let decision = if trust == Trust::Trusted { "trusted" } else { "untrusted" }.to_owned();
+    saved
+        .decisions
+        .extend((trust != Trust::Undecided).then(|| Decision { path: paths.project_root.clone(), decision }));
+    let json = serde_json::to_vec_pretty(&saved).map_err(|cause| Error::file("write", &file, cause))?;
+    files::replace_private(&file, &json).map_err(|cause| Error::file("write", &file, cause))
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use toml_edit::{Array, ArrayOfTables, Item, Table, TableLike, value};
 
-use super::{Config, Paths, ProviderSettings, toml_file};
-use crate::agent::{Error, Result};
+use super::{Config, ModelChoice, Paths, ProviderSettings, toml_file};
+use crate::agent::{Error, Permission, Result};
 
 /// What `tau setup` was told.
 #[derive(Debug)]
@@ -70,20 +70,42 @@ fn describe(table: &mut Table, new: &NewProvider, is_new: bool) {
     }
 }
 
-/// Makes a provider's model the default; without a model, the provider's own default.
-pub fn save_default_model(paths: &Paths, provider: &str, model: Option<&str>) -> Result<PathBuf> {
+/// Makes `choice` the default, and returns the file.
+pub fn save_default_model(paths: &Paths, choice: &ModelChoice) -> Result<PathBuf> {
     let file = paths.user_config().ok_or_else(no_home)?;
     toml_file::edit(&file, |settings| {
-        settings["provider"] = value(provider);
-        match model {
-            Some(model) => settings["model"] = value(model),
-            None => drop(settings.remove("model")),
+        // What is left of an old default would send the new one to another server, or with another key.
+        for (key, text) in [
+            ("provider", &choice.provider),
+            ("model", &choice.model),
+            ("base_url", &choice.base_url),
+            ("api_key_env", &choice.api_key_env),
+        ] {
+            match text {
+                Some(text) => settings[key] = value(text),
+                None => drop(settings.remove(key)),
+            }
         }
-        // It would redirect the new default to the old one's server.
-        settings.remove("base_url");
         Ok(())
     })?;
     Ok(file)
+}
+
+/// Allows one more thing for good, in this project alone.
+pub fn save_grant(paths: &Paths, permission: &Permission) -> Result<()> {
+    toml_file::edit(&paths.user_config().ok_or_else(no_home)?, |settings| {
+        let project =
+            subtable(subtable(settings.as_table_mut(), "projects")?, &paths.project_root.to_string_lossy())?;
+        match permission {
+            Permission::Network => drop(project.insert("allow_net", value(true))),
+            Permission::Write(path) => {
+                let folders = project.entry("allow_write").or_insert(value(Array::new())).as_array_mut();
+                folders.into_iter().for_each(|folders| folders.push(path.to_string_lossy().as_ref()));
+            }
+            Permission::Unconfined(_) | Permission::NoUndo(_) => {}
+        }
+        Ok(())
+    })
 }
 
 fn subtable<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn TableLike> {
@@ -93,6 +115,6 @@ fn subtable<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn 
     item.as_table_like_mut().ok_or_else(|| Error::invalid(format!("`{key}` in config.toml is not a table")))
 }
 
-fn no_home() -> Error {
+pub(super) fn no_home() -> Error {
     Error::invalid("there is no home folder to save settings in").hint("set HOME or TAU_HOME")
 }

@@ -36,7 +36,10 @@ impl<'a> Document<'a> {
         let words =
             (!is_block_mark).then_some(first).into_iter().chain(continued).flat_map(str::split_whitespace);
         let value = words.collect::<Vec<_>>().join(" ");
-        let between = |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|_| !is_block_mark);
+        let between = |quote| {
+            let (inner, rest) = value.strip_prefix(quote)?.rsplit_once(quote)?;
+            (!is_block_mark && (rest.is_empty() || rest.starts_with(" #"))).then_some(inner)
+        };
         let unquoted = between('"')
             .map(|inner| inner.replace("\\\"", "\""))
             .or_else(|| between('\'').map(|inner| inner.replace("''", "'")));

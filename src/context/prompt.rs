@@ -40,7 +40,9 @@ pub fn system_prompt(
 
 fn text_or_file(reader: &Reader<'_>, given: &str) -> Result<String> {
     let path = reader.paths.resolve(given);
-    if !path.exists() || path.is_dir() {
+    let looks_like_a_file = !given.contains(char::is_whitespace)
+        && (given.contains('/') || given.ends_with(".md") || given.ends_with(".txt"));
+    if !looks_like_a_file && (!path.exists() || path.is_dir()) {
         return Ok(given.to_owned());
     }
     files::read_named(&path).map_err(|cause| Error::file("read", &path, cause))

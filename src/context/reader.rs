@@ -1,10 +1,12 @@
 //! Reads the user's and the project's text files, as far as the project is trusted.
 
+use std::cell::OnceCell;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::config::{Config, Paths, Trust};
 use crate::os::files;
+use crate::os::sandbox::{Access, Rules};
 
 /// A file that was found but not used.
 #[derive(Clone, Debug)]
@@ -25,6 +27,8 @@ pub struct Reader<'a> {
     pub trust: Trust,
     /// The `.tau` and `.agents` folders, in rising precedence.
     pub roots: Vec<Root>,
+    config: &'a Config,
+    read_rules: OnceCell<Rules>,
 }
 
 impl<'a> Reader<'a> {
@@ -36,7 +40,13 @@ impl<'a> Reader<'a> {
             .into_iter()
             .filter(|_| *trust != Trust::Distrusted)
             .map(|path| Root { path, is_project: true });
-        Self { paths, trust: *trust, roots: user.chain(project).collect() }
+        Self {
+            paths,
+            trust: *trust,
+            roots: user.chain(project).collect(),
+            config,
+            read_rules: OnceCell::new(),
+        }
     }
 
     /// The file's text, or `None` if there is no such file.
@@ -48,9 +58,17 @@ impl<'a> Reader<'a> {
             {
                 return Err(io::Error::other("it links outside the project, which needs trust (--approve)"));
             }
+            // The user's own files are many, and only a link can make one of them a credential.
+            if (is_project || path.is_symlink()) && self.is_hidden(&path.canonicalize()?) {
+                return Err(io::Error::other("it leads to credentials"));
+            }
             files::read_text(path)
         };
         files::optional(read()).map_err(|cause| Skipped { path: path.to_owned(), reason: cause.to_string() })
+    }
+
+    fn is_hidden(&self, real_path: &Path) -> bool {
+        self.read_rules.get_or_init(|| self.config.read_rules()).access(real_path) == Access::Hidden
     }
 
     /// Like `read`, but it notes a failure and goes on.

@@ -43,6 +43,9 @@ impl Templates {
 
     pub(super) fn expand(&self, name: &str, arguments: &str) -> Result<Option<String>> {
         match self.all.get(&name.to_lowercase()) {
+            Some(Ok(template)) if template.body.is_empty() => {
+                Err(Error::file("use", &template.path, "it is empty"))
+            }
             Some(Ok(template)) => Ok(Some(fill(&template.body, arguments))),
             Some(Err(skipped)) => Err(Error::file("use", &skipped.path, &skipped.reason)),
             None => Ok(None),
@@ -53,10 +56,12 @@ impl Templates {
 /// Fills the placeholders in one pass, so that an argument is never expanded again.
 pub(super) fn fill(body: &str, arguments: &str) -> String {
     let words = split_words(arguments);
+    // As typed, so that pasted code keeps its lines and quotes.
+    let all = if let [only] = words.as_slice() { only } else { arguments };
     let (mut filled, mut rest, mut took_arguments) = (String::new(), body, false);
     while let Some(at) = rest.find(['$', '{']) {
         filled.push_str(&rest[..at]);
-        match placeholder(&rest[at..], &words) {
+        match placeholder(&rest[at..], all, &words) {
             Some((value, after)) => {
                 took_arguments |= value.is_some();
                 filled.extend(value);
@@ -73,16 +78,16 @@ pub(super) fn fill(body: &str, arguments: &str) -> String {
 }
 
 /// The value of the placeholder that `text` starts with, and what follows. An unknown `{{ name }}` has none.
-fn placeholder<'a>(text: &'a str, words: &[String]) -> Option<(Option<String>, &'a str)> {
+fn placeholder<'a>(text: &'a str, all: &str, words: &[String]) -> Option<(Option<String>, &'a str)> {
     let named = |name: &str| match name {
-        "@" | "ARGUMENTS" => Some(words.join(" ")),
+        "@" | "ARGUMENTS" => Some(all.to_owned()),
         _ => Some(words.get(name.parse::<usize>().ok()?.checked_sub(1)?).cloned().unwrap_or_default()),
     };
     if let Some(inner) = text.strip_prefix("{{") {
         let (name, rest) =
             inner.trim_start().split_at(inner.trim_start().find(|c: char| !c.is_alphanumeric() && c != '_')?);
         let rest = rest.trim_start().strip_prefix("}}").filter(|_| !name.is_empty())?;
-        return Some((matches!(name, "arguments" | "args").then(|| words.join(" ")), rest));
+        return Some((matches!(name, "arguments" | "args").then(|| all.to_owned()), rest));
     }
     if let Some(inner) = text.strip_prefix("${") {
         let (inner, rest) = inner.split_once('}')?;

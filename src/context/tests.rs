@@ -35,7 +35,7 @@ fn f54_headers_load_as_people_write_them() {
     for header in [
         "description: Use when: it's late",
         "name: x\nDescription:   \"Use when: it's late\"  ",
-        "description: 'Use when: it''s late'",
+        "description: 'Use when: it''s late' # note",
         "description: >-\n  Use when:\n\n  it's late\nother: x",
         "description: |\n\tUse when: it's late",
         "metadata:\n  description: no\ndescription: Use when:\n  it's late",
@@ -157,9 +157,9 @@ fn only_a_trusted_project_may_link_outside_itself() {
 #[test]
 fn templates_take_arguments() {
     for (body, expected) in [
-        ("$1|$2|$9|$@", "don't|b $1||don't b $1 c"),
-        ("${4:-none}|${1:-none}|${@:2}|${@:2:1}|${ARGUMENTS:-x}", "none|don't|b $1 c|b $1|don't b $1 c"),
-        ("{{ args }}{{other}}", "don't b $1 c"),
+        ("$1|$2|$9|$@", "don't|b $1||don't \"b $1\" c"),
+        ("${4:-none}|${1:-none}|${@:2}|${@:2:1}|${ARGUMENTS:-x}", "none|don't|b $1 c|b $1|don't \"b $1\" c"),
+        ("{{ args }}{{other}}", "don't \"b $1\" c"),
         ("$HOME ${PATH} {{ a.b }} $0", "$HOME ${PATH} {{ a.b }} $0\n\ndon't \"b $1\" c"),
     ] {
         assert_eq!(templates::fill(body, "don't \"b $1\" c"), expected);

@@ -15,9 +15,8 @@ pub fn out(text: &str) -> Result<()> {
 }
 
 pub fn write_stdout(text: &str) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    let text = if stdout.is_terminal() { safe(text) } else { Cow::Borrowed(text) };
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+    let text = if io::stdout().is_terminal() { safe(text) } else { Cow::Borrowed(text) };
+    crate::os::terminal::write_stdout(text.as_bytes())
 }
 
 pub fn unwritable(cause: &io::Error) -> Error {

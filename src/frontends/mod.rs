@@ -1,5 +1,6 @@
 //! The ways in which people and scripts use a runtime. Each sends commands and reads events.
 
+pub mod changes;
 pub mod console;
 pub mod input;
 pub mod listings;

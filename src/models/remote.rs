@@ -228,6 +228,9 @@ impl RemoteModel {
                 ),
                 None => format!("set {} to the server's key", target.key_variable),
             },
+            ModelErrorKind::Transient { retry_after: Some(wait) } if !wait.is_zero() => {
+                format!("the server asks for a wait of {} s", wait.as_secs())
+            }
             ModelErrorKind::UnknownModel => "`tau models` lists what can be used".to_owned(),
             ModelErrorKind::Overflow { window } => {
                 let window = window.unwrap_or(self.context_window.load(Relaxed));
@@ -237,7 +240,7 @@ impl RemoteModel {
                 );
                 match target.server {
                     Some(ServerKind::Ollama) => {
-                        "send less, or raise the window with --context-window".to_owned()
+                        "send less, or raise --context-window if the model was trained for more".to_owned()
                     }
                     Some(_) => "send less, or load the model with a larger context".to_owned(),
                     None => "send less, or use a model with a larger window".to_owned(),

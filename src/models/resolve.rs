@@ -6,9 +6,6 @@ use crate::agent::{Error, Events, Outcome, Result};
 use crate::config::{Config, ModelChoice, Provider};
 use crate::os::{http, text};
 
-/// The name of a provider that is given only by `--base-url`.
-const UNNAMED_PROVIDER: &str = "custom";
-
 pub async fn resolve(config: &Config, choice: &ModelChoice, events: &Events) -> Result<Target> {
     let mut resolver = Resolver {
         config,
@@ -17,25 +14,12 @@ pub async fn resolve(config: &Config, choice: &ModelChoice, events: &Events) -> 
         whole_id_only: choice.whole_id_only,
     };
     let model = choice.model.as_deref();
-    match (&choice.base_url, &choice.provider, model) {
-        (Some(address), provider, _) => {
-            resolver.on_provider(&provider_at(config, provider.as_deref(), address)?, model).await
-        }
+    match (config.provider_of(choice)?, &choice.provider, model) {
+        (Some(provider), ..) => resolver.on_provider(&provider, model).await,
         (None, Some(provider), _) => resolver.on_named_provider(provider, model).await,
         (None, None, Some(name)) => resolver.by_name(name).await,
         (None, None, None) => resolver.by_default().await,
     }
-}
-
-fn provider_at(config: &Config, name: Option<&str>, address: &str) -> Result<Provider> {
-    let url = http::parse_url(address)
-        .map_err(|cause| Error::invalid(cause).hint("write it like http://localhost:8080/v1"))?;
-    let name = name.unwrap_or(UNNAMED_PROVIDER);
-    let mut provider = config.catalog.provider(name).unwrap_or_else(|| Provider::at(name, url.clone()));
-    provider.base_url = Some(url);
-    provider.model_metadata.values_mut().for_each(|model| model.base_url = None);
-    provider.api_key_env = config.settings.api_key_env.clone().or(provider.api_key_env);
-    Ok(provider)
 }
 
 struct Resolver<'a> {
@@ -54,10 +38,12 @@ impl Resolver<'_> {
     }
 
     async fn on_named_provider(&mut self, name: &str, model: Option<&str>) -> Result<Target> {
-        if let Some(provider) = self.config.catalog.provider(name) {
+        let given =
+            self.config.provider_of(&self.config.model_choice(None))?.filter(|given| given.name == name);
+        if let Some(provider) = given.or_else(|| self.config.catalog.provider(name)) {
             return self.on_provider(&provider, model).await;
         }
-        if name == UNNAMED_PROVIDER {
+        if name == ModelChoice::UNNAMED_PROVIDER {
             return Err(Error::invalid("this model was reached through --base-url")
                 .hint("give that flag again, or another model with -m"));
         }
@@ -92,6 +78,10 @@ impl Resolver<'_> {
             (_, Some((_, Miss::Unreachable(cause))), _) => {
                 return Err(failed(cause).hint("start the server, or correct its address"));
             }
+            // Through `/v1`, Ollama would cut a long prompt in silence.
+            (_, Some((site, Miss::Silent)), Some(id)) if self.discovery.is_known_server(site, id) => {
+                return Err(failed(&Miss::Silent).hint("check the server, and try again"));
+            }
             // The request itself will get the server's own words.
             (_, _, Some(id)) => return Target::new(self.config, provider, id, None),
             (_, miss, None) => return Err(failed(miss.map_or(&Miss::Silent, |(_, miss)| miss))),
@@ -100,7 +90,7 @@ impl Resolver<'_> {
             self.discovery.describe_all(&mut survey.servers).await;
             let (server, model) = local::best(&survey.servers).ok_or_else(|| {
                 Error::invalid(format!("{} lists no chat model at {}", provider.name, http::display(&url)))
-                    .hint("name one with -m, or add `models` to the provider in catalog.toml")
+                    .hint("check that address, which mostly ends in /v1; or name a model with -m")
             })?;
             return self.settle_on(server, model).await;
         };
@@ -130,7 +120,8 @@ impl Resolver<'_> {
             return self.on_provider(&provider, Some(&id)).await;
         }
         let (prefix, id) = name.split_once('/').unwrap_or_default();
-        if prefix.parse::<ServerKind>().is_ok()
+        if prefix == ModelChoice::UNNAMED_PROVIDER
+            || prefix.parse::<ServerKind>().is_ok()
             || catalog.local_providers().any(|provider| provider.name.eq_ignore_ascii_case(prefix))
         {
             return self.on_named_provider(prefix, Some(id)).await;

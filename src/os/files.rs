@@ -3,11 +3,13 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 /// The most that a settings, instruction or skill file may hold.
 const TEXT_FILE_LIMIT: u64 = 16 << 20;
 const LINK_DEPTH_LIMIT: usize = 40;
+/// Stands for a path whose links form a loop. Nothing can be read or made there.
+const UNRESOLVABLE: &str = "/dev/null/links-form-a-loop";
 
 /// Opens a regular file. A pipe or a device could block, or never end.
 pub fn open_regular(path: &Path) -> io::Result<File> {
@@ -64,7 +66,7 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Gives `path` new contents, keeping its links, mode and owner. It is atomic where it can be.
 pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let path = follow_links(path)?;
+    let path = real_path(path);
     let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
     let Some(old) = optional(fs::metadata(&path))? else {
         fs::create_dir_all(folder)?;
@@ -122,15 +124,28 @@ fn persist(mut file: tempfile::NamedTempFile, contents: &[u8], path: &Path) -> i
     file.persist(path).map(drop).map_err(|failed| failed.error)
 }
 
-/// Where a write to `path` would land. Unlike `canonicalize`, the target need not exist.
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
-    let mut path = std::path::absolute(path)?;
-    for _ in 0..LINK_DEPTH_LIMIT {
-        let Ok(target) = fs::read_link(&path) else { return Ok(path) };
-        path.pop();
-        path.push(target);
+/// Where `path` leads, with every link and `..` resolved. Unlike `canonicalize`, it need not exist.
+pub fn real_path(path: &Path) -> PathBuf {
+    fn walk(real: &mut PathBuf, path: &Path, links_left: &mut usize) -> Option<()> {
+        for part in path.components().filter(|part| *part != Component::CurDir) {
+            if part == Component::ParentDir {
+                real.pop();
+                continue;
+            }
+            real.push(part);
+            if let Ok(target) = real.read_link() {
+                *links_left = links_left.checked_sub(1)?;
+                real.pop();
+                walk(real, &target, links_left)?;
+            }
+        }
+        Some(())
     }
-    Err(io::Error::other("its links form a loop"))
+    let mut real = PathBuf::new();
+    let walked = walk(&mut real, &std::path::absolute(path).unwrap_or_else(|_| path.to_owned()), &mut {
+        LINK_DEPTH_LIMIT
+    });
+    walked.map_or_else(|| UNRESOLVABLE.into(), |()| real)
 }
 
 /// Resolves `path` as a shell in `cwd` would, `~` included.

@@ -3,6 +3,7 @@
 pub mod files;
 pub mod http;
 pub mod process;
+pub mod sandbox;
 pub mod signals;
 pub mod terminal;
 pub mod text;
@@ -18,6 +19,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub fn env_var(name: &str) -> Option<String> {
     let value = std::env::var(name).ok()?;
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub fn is_variable_name(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// The machine's memory in bytes.

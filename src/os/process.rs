@@ -16,7 +16,7 @@ use super::lock;
 const TERM_GRACE: Duration = Duration::from_millis(150);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
-/// Starts commands, each in a process group of its own. Dropping it ends what still runs.
+/// Starts commands, each in a session of its own. Dropping it ends what still runs.
 #[derive(Debug, Default)]
 pub struct Processes {
     groups: Mutex<Vec<Pid>>,
@@ -55,14 +55,14 @@ impl Processes {
 impl Drop for Processes {
     fn drop(&mut self) {
         let mut groups = lock(&self.groups);
-        groups.retain(|group| kill_process_group(*group, Signal::TERM).is_ok());
+        groups.retain(|group| signal_session(*group, Signal::TERM));
         let deadline = std::time::Instant::now() + TERM_GRACE;
         while !groups.is_empty() && std::time::Instant::now() < deadline {
             std::thread::sleep(POLL_INTERVAL);
             groups.retain(|group| is_alive(*group));
         }
         for group in groups.iter() {
-            kill_process_group(*group, Signal::KILL).ok();
+            signal_session(*group, Signal::KILL);
         }
     }
 }
@@ -75,7 +75,7 @@ impl Process {
 
     /// Ends the command and everything that it started.
     pub async fn terminate(&mut self) {
-        kill_process_group(self.group, Signal::TERM).ok();
+        signal_session(self.group, Signal::TERM);
         let all_gone = async {
             self.child.wait().await.ok();
             while is_alive(self.group) {
@@ -83,13 +83,34 @@ impl Process {
             }
         };
         if tokio::time::timeout(TERM_GRACE, all_gone).await.is_err() {
-            kill_process_group(self.group, Signal::KILL).ok();
+            signal_session(self.group, Signal::KILL);
         }
     }
 }
 
 fn is_alive(group: Pid) -> bool {
-    test_kill_process_group(group).is_ok()
+    test_kill_process_group(group).is_ok() || other_groups(group).next().is_some()
+}
+
+/// Returns whether anyone was there to get it.
+fn signal_session(leader: Pid, signal: Signal) -> bool {
+    other_groups(leader).chain([leader]).filter(|group| kill_process_group(*group, signal).is_ok()).count()
+        > 0
+}
+
+/// Programs such as `timeout` make a group of their own, which only `/proc` reveals.
+fn other_groups(session: Pid) -> impl Iterator<Item = Pid> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    #[expect(unsafe_code, reason = "kernel threads have session 0, which rustix cannot return")]
+    // SAFETY: it takes and returns plain numbers.
+    let is_member = move |id: &i32| unsafe { libc::getsid(*id) } == session.as_raw_pid();
+    let members = entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter(is_member)
+        .filter_map(Pid::from_raw);
+    members
+        .filter_map(|member| rustix::process::getpgid(Some(member)).ok())
+        .filter(move |group| *group != session)
 }
 
 /// Whether a program of this name is on `PATH`.

@@ -17,7 +17,11 @@ pub fn size() -> (usize, usize) {
 
 /// Whether the user wants neither colour nor cursor movement.
 pub fn is_plain() -> bool {
-    super::env_var("NO_COLOR").is_some() || super::env_var("TERM").as_deref() == Some("dumb")
+    super::env_var("NO_COLOR").is_some() || is_dumb()
+}
+
+pub fn is_dumb() -> bool {
+    super::env_var("TERM").as_deref() == Some("dumb")
 }
 
 /// Puts the terminal back as it was when this is dropped, by a panic too.
@@ -72,5 +76,33 @@ pub fn stdin_kind() -> io::Result<Stdin> {
 /// Whether stdin has more, or ends, within `patience`.
 pub fn stdin_is_ready(patience: Duration) -> bool {
     let (stdin, patience) = (io::stdin(), Timespec::try_from(patience).ok());
-    poll(&mut [PollFd::new(&stdin, PollFlags::IN)], patience.as_ref()) != Ok(0)
+    poll(&mut [PollFd::new(&stdin, PollFlags::IN)], patience.as_ref()).is_ok_and(|ready| ready > 0)
+}
+
+/// Writes to stdout. A reader that has stalled cannot keep a stop signal from being heard.
+pub fn write_stdout(bytes: &[u8]) -> io::Result<()> {
+    // A pipe that is ready takes this much without blocking.
+    const SURE_TO_FIT: usize = 4096;
+    let (mut stdout, patience) = (io::stdout().lock(), Timespec::try_from(Duration::from_millis(100)).ok());
+    for chunk in bytes.chunks(SURE_TO_FIT) {
+        while !poll(&mut [PollFd::new(&stdout, PollFlags::OUT)], patience.as_ref())
+            .is_ok_and(|ready| ready > 0)
+        {
+            if super::signals::stop_was_asked() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+        }
+        stdout.write_all(chunk).and_then(|()| stdout.flush())?;
+    }
+    Ok(())
+}
+
+/// Completes when whoever reads stdout has left.
+pub async fn stdout_closed() {
+    // An error or a hang-up is reported without being asked for.
+    while !poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], Some(&Timespec::default()))
+        .is_ok_and(|ready| ready > 0)
+    {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
 }

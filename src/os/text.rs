@@ -7,6 +7,17 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// Encodes `text` as the byte-order mark at the start of `model` says, with that mark.
+pub fn encode_like(model: &[u8], text: &str) -> Vec<u8> {
+    let Some((encoding, length)) = encoding_rs::Encoding::for_bom(model) else { return text.into() };
+    let (mark, text) = (model[..length].iter().copied(), text.trim_start_matches('\u{feff}'));
+    if encoding == encoding_rs::UTF_8 {
+        return mark.chain(text.bytes()).collect();
+    }
+    let to_bytes = if encoding == encoding_rs::UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+    mark.chain(text.encode_utf16().flat_map(to_bytes)).collect()
+}
+
 /// The longest start of `text` within `bytes`.
 pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
@@ -52,6 +63,24 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .filter(|(score, _)| *score > 0.85)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
+}
+
+/// The first `length` bytes of the SHA-256 of `bytes`, in hex.
+pub fn digest(bytes: &[u8], length: usize) -> String {
+    use sha2::Digest;
+    sha2::Sha256::digest(bytes)
+        .iter()
+        .take(length)
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
+pub fn unified_diff(before: &str, after: &str, before_name: &str, after_name: &str) -> String {
+    let diff = similar::TextDiff::configure()
+        .timeout(std::time::Duration::from_millis(200))
+        .diff_lines(before, after);
+    diff.unified_diff().header(before_name, after_name).to_string()
 }
 
 #[cfg(test)]

@@ -10,13 +10,13 @@ pub use crate::context::PromptOptions;
 pub use prompting::Prompt;
 pub use sessions::SessionChoice;
 
-use crate::agent::{Conversation, Events, Result, ThinkingLevel, Tool};
+use crate::agent::{Approver, Conversation, Effect, Events, Result, ThinkingLevel, Tool, Unattended};
+use crate::config::{SandboxMode, Trust};
 use crate::context::Resources;
 use crate::models::{self, RemoteModel};
 use crate::os::lock;
-use crate::os::process::Processes;
 use crate::session::{Session, SharedSession};
-use crate::tools::Toolbox;
+use crate::tools::{Bash, Gate, Secrets, Shell, Toolbox};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -49,7 +49,10 @@ pub struct Runtime {
     config: Arc<Config>,
     resources: Arc<Resources>,
     toolbox: Toolbox,
-    processes: Arc<Processes>,
+    typed_shell: Bash,
+    gate: Arc<Gate>,
+    secrets: Arc<Secrets>,
+    approver: Arc<dyn Approver>,
     session: SharedSession,
     system: String,
     tools: Vec<Arc<dyn Tool>>,
@@ -66,11 +69,12 @@ impl Runtime {
         Self::with_session(options, session, Arc::default())
     }
 
-    fn with_session(mut options: Options, session: Session, processes: Arc<Processes>) -> Result<Self> {
+    fn with_session(mut options: Options, session: Session, shell: Arc<Shell>) -> Result<Self> {
         let mut warnings = sessions::enter_folder(&session, &mut options);
-        let config = Config::load(options.paths.clone(), &options.overrides)?;
+        let config = Arc::new(Config::load(options.paths.clone(), &options.overrides)?);
         let resources = Arc::new(Resources::load(&config, &options.prompt)?);
-        let toolbox = Toolbox::new(&config, processes.clone());
+        let gate = Arc::new(Gate::new(config.clone(), shell));
+        let (toolbox, secrets) = (Toolbox::new(&gate), Arc::new(Secrets::new(config.paths.clone())));
         warnings.extend(config.warnings.iter().cloned());
         warnings.extend(
             resources
@@ -83,28 +87,41 @@ impl Runtime {
         let recorded = session.tree().setup();
         let has_prompt_flag =
             options.prompt.system_prompt.is_some() || !options.prompt.append_system_prompt.is_empty();
+        let shuns_project = config.trust == Trust::Distrusted;
+        if (shuns_project || options.prompt.no_context_files) && session.tree().has_instructions() {
+            warnings.push(
+                "this session has already been given its instructions; start a new one to go without them"
+                    .to_owned(),
+            );
+        }
         let system = recorded
             .as_ref()
-            .filter(|_| !has_prompt_flag)
-            .map_or(&resources.system_prompt, |setup| &setup.system)
-            .clone();
+            .filter(|_| !has_prompt_flag && !shuns_project)
+            .map_or(&resources.system_prompt, |setup| &setup.system);
+        let system = secrets.redacted(system);
         let tools = match recorded.filter(|_| !config.is_flag("tools")) {
             Some(setup) => setup.tools.iter().filter_map(|name| toolbox.named(name)).collect(),
             None => toolbox.select(config.settings.tools.as_deref())?,
         };
-        let resumed = session.tree().model().map(|(provider, model)| ModelChoice {
-            provider,
-            model: Some(model),
-            base_url: None,
-            whole_id_only: true,
-        });
+        let may_change = tools.iter().any(|tool| tool.effect() != Effect::Read)
+            && config.settings.sandbox.mode != SandboxMode::ReadOnly;
+        warnings.extend(
+            config
+                .read_only_reason()
+                .filter(|_| may_change)
+                .map(|reason| format!("{reason}; work in a project's folder to change files")),
+        );
+        let resumed = session.tree().model().map(|(provider, model)| ModelChoice::exactly(provider, model));
         let (choice, session) = (config.model_choice(resumed), Arc::new(Mutex::new(session)));
         Ok(Self {
             options,
-            config: Arc::new(config),
+            config,
             resources,
             toolbox,
-            processes,
+            typed_shell: Bash::new(gate.clone()),
+            gate,
+            secrets,
+            approver: Arc::new(Unattended),
             session,
             system,
             tools,
@@ -116,10 +133,21 @@ impl Runtime {
 
     /// Reads settings, instructions, skills and templates again. On an error nothing changes.
     pub fn reload(&mut self) -> Result<()> {
-        let fresh = Self::with_session(self.options.clone(), Session::unsaved(), self.processes.clone())?;
+        let fresh = Self::with_session(self.options.clone(), Session::unsaved(), self.gate.shell.clone())?;
         let choice = if self.model.is_some() { self.choice.clone() } else { fresh.choice };
-        *self = Self { session: self.session.clone(), choice, model: self.model.take(), ..fresh };
+        *self = Self {
+            session: self.session.clone(),
+            choice,
+            model: self.model.take(),
+            approver: self.approver.clone(),
+            ..fresh
+        };
         Ok(())
+    }
+
+    /// Sets who is asked when a call needs more than the policy gives. By default, nobody is.
+    pub fn set_approver(&mut self, approver: Arc<dyn Approver>) {
+        self.approver = approver;
     }
 
     pub fn config(&self) -> &Arc<Config> {

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
-
 use super::Runtime;
 use crate::agent::{
-    Agent, CompactionReason, Control, Conversation, Error, Event, Events, Hook, Message, Model, Reply,
-    Request, Result, Run, RunResult, ToolContext, ToolOutput,
+    Agent, CompactionReason, Control, Conversation, Error, Event, Events, Hook, Message, Model, Outcome,
+    Reply, Request, Result, Run, RunResult, ToolContext, ToolOutput,
 };
 use crate::context::Resources;
 use crate::models::{ProgressGuard, RemoteModel};
-use crate::os::lock;
+use crate::os::{lock, text};
 use crate::session::{Compactor, Recorder, Setup};
+use crate::tools::undo::Snapshots;
 
 const SHELL_OUTPUT_BYTES: usize = 16 << 10;
 
@@ -43,15 +42,36 @@ impl Runtime {
     /// Runs the agent until it has answered, failed or been aborted.
     pub async fn prompt(&mut self, prompt: Prompt, control: Control, events: Events) -> RunResult {
         let prepared = control.unless_aborted(self.prepare(prompt, &events)).await.flatten();
-        let (mut agent, input) = match prepared {
-            Ok(prepared) => prepared,
-            Err(error) => {
-                events.emit(Event::AgentSettled { outcome: error.outcome });
-                return RunResult { error: Some(error), messages: Vec::new() };
-            }
+        let result = match prepared {
+            Ok((agent, input)) => self.run(agent, input, control, &events).await,
+            Err(error) => RunResult { error: Some(error), ..RunResult::default() },
         };
-        let mut result = agent.run(input, control, events).await;
-        result.error = result.error.or(lock(&self.session).checkpoint(self.options.interactive).err());
+        events.emit(Event::AgentSettled { outcome: result.outcome() });
+        result
+    }
+
+    async fn run(
+        &self,
+        mut agent: Agent,
+        input: Vec<Message>,
+        control: Control,
+        events: &Events,
+    ) -> RunResult {
+        let snapshots = Arc::new(Snapshots::new(self.gate.clone()));
+        agent.hooks.push(snapshots.clone());
+        let mut result = agent.run(input, control, events.clone()).await;
+        let changed = snapshots.finish().inspect_err(|cause| {
+            events.notice(format!("this turn's changes were not recorded for undo: {cause}"))
+        });
+        result.changed_files = changed.unwrap_or_default();
+        let refused =
+            self.gate.take_refusal(!result.changed_files.is_empty()).filter(|_| !self.options.interactive);
+        let refused = refused.map(|what| {
+            Error::new(Outcome::ToolError, format!("the work may be unfinished, since tau denied {what}"))
+        });
+        let mut session = lock(&self.session);
+        session.take_warnings().into_iter().for_each(|warning| events.notice(warning));
+        result.error = result.error.or(refused).or(session.checkpoint(self.options.interactive).err());
         result
     }
 
@@ -64,7 +84,10 @@ impl Runtime {
 
         let mut session = lock(&self.session);
         let title = [&prompt.words].into_iter().chain(&prompt.data).find(|text| !text.trim().is_empty());
-        session.begin(&self.config.paths.cwd, title.map_or("", String::as_str))?;
+        session.begin(
+            &self.config.paths.cwd,
+            &self.secrets.redacted(title.map_or("", |title| text::head(title, 4096))),
+        )?;
         let tools = conversation.tools.iter().map(|tool| tool.name.clone()).collect();
         let (target, setup) = (
             model.target(),
@@ -72,18 +95,30 @@ impl Runtime {
         );
         session.record(&target.provider, &target.id, target.thinking, setup)?;
 
-        let mut hooks: Vec<Arc<dyn Hook>> =
-            vec![Arc::new(ProgressGuard::default()), Arc::new(Recorder(self.session.clone()))];
+        let mut hooks: Vec<Arc<dyn Hook>> = vec![
+            self.secrets.clone(),
+            Arc::new(ProgressGuard::default()),
+            Arc::new(Recorder(self.session.clone())),
+        ];
         if self.config.settings.compaction.enabled {
             hooks.push(Arc::new(self.compactor()));
         }
-        Ok((Agent { hooks, conversation, ..Agent::new(model, "", self.tools.clone()) }, input))
+        Ok((
+            Agent {
+                hooks,
+                conversation,
+                approver: self.approver.clone(),
+                ..Agent::new(model, "", self.tools.clone())
+            },
+            input,
+        ))
     }
 
     /// The instructions and environment, where the model has not been told them as they are now.
     fn standing_news(&self, conversation: &Conversation, model: &RemoteModel) -> Vec<Message> {
         let can_read = conversation.tools.iter().any(|tool| tool.name == "read");
         let mut standing = self.resources.standing_messages(&self.config, can_read, model.target().local);
+        standing.iter_mut().for_each(|message| self.secrets.redact_message(message));
         standing.retain(|message| {
             let told = conversation.messages.iter().rfind(|told| told.custom_kind() == message.custom_kind());
             told.is_none_or(|told| told.text() != message.text())
@@ -103,7 +138,7 @@ impl Runtime {
 
     pub(super) async fn side_run(&mut self, control: Control, events: Events) -> Result<Run> {
         let model = control.unless_aborted(self.connect(&events)).await??;
-        Ok(Run { model, control, events })
+        Ok(Run { model, approver: self.approver.clone(), control, events })
     }
 
     /// A request that has the server read all that precedes the user's next words.
@@ -132,7 +167,6 @@ impl Runtime {
         control: Control,
         events: Events,
     ) -> Result<ToolOutput> {
-        let bash = self.toolbox.named("bash").ok_or_else(|| Error::invalid("there is no shell tool"))?;
         let window_share =
             self.model.as_ref().filter(|_| shared).map(|model| model.info().context_window as usize / 2);
         let context = ToolContext::detached(
@@ -141,19 +175,17 @@ impl Runtime {
             events,
             window_share.unwrap_or(usize::MAX).clamp(1000, SHELL_OUTPUT_BYTES),
         );
-        // The user is watching, and can stop it.
-        let arguments = [("command".to_owned(), json!(command)), ("timeout".to_owned(), json!(u32::MAX))]
-            .into_iter()
-            .collect();
-        let output = bash.run(arguments, context).await.unwrap_or_else(ToolOutput::error);
+        let output = self.typed_shell.run_typed(command, &context).await;
         if shared {
-            let mut session = lock(&self.session);
-            session.begin(&self.config.paths.cwd, command)?;
-            session.append_message(Message::custom(
-                "tau.shell",
-                format!("I ran this myself:\n$ {command}\n{}", output.text),
-            ))?;
+            self.tell(&format!("I ran this myself:\n$ {command}\n{}", output.text))?;
         }
         Ok(output)
+    }
+
+    /// Adds a note on what the user did, which the model reads with the next prompt.
+    pub fn tell(&mut self, note: &str) -> Result<()> {
+        let (mut session, note) = (lock(&self.session), self.secrets.redacted(note));
+        session.begin(&self.config.paths.cwd, "")?;
+        session.append_message(Message::custom("tau.note", note))
     }
 }

@@ -75,6 +75,7 @@ impl Runtime {
         };
         let fresh = choice.open(&self.options)?;
         self.reload()?;
+        self.gate.shell.forget_grants();
         *self.session() = fresh;
         Ok(())
     }
@@ -82,7 +83,11 @@ impl Runtime {
     /// Switches to a saved session, with its folder and model. On an error nothing changes.
     pub fn resume(&mut self, reference: &str) -> Result<()> {
         let session = Library(&self.options.paths).open(reference)?;
-        *self = Self::with_session(self.options.clone(), session, self.processes.clone())?;
+        // What was allowed for one session does not pass to another.
+        *self = Self {
+            approver: self.approver.clone(),
+            ..Self::with_session(self.options.clone(), session, Default::default())?
+        };
         Ok(())
     }
 

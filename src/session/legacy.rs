@@ -40,6 +40,7 @@ pub fn upgrade(message: Value) -> Option<Message> {
         _ => json!({}),
     };
     fields.extend(normalised(changes));
+    fields.retain(|key, value| key != "timestamp" || value.is_i64());
     if let Some(usage) = fields.get_mut("usage") {
         *usage = normalised(usage.take()).into();
     }

@@ -1,18 +1,15 @@
 //! The saved sessions: making, finding, listing and pruning them.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Write as _;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
-
-use sha2::{Digest, Sha256};
 
 use super::entry::{self, Body};
 use super::store::{SessionFile, lock_path};
 use super::{Session, Tree, index, unsaved};
 use crate::agent::{Error, Result};
 use crate::config::Paths;
-use crate::os::files;
+use crate::os::{files, text};
 
 const SLUG_LIMIT: usize = 72;
 const SESSION_LIMIT: u64 = 4 << 30;
@@ -42,7 +39,7 @@ impl Library<'_> {
             }
         }
         let id = id.map_or_else(entry::new_id, str::to_owned);
-        let file = self.project_folder().map(|folder| SessionFile::new(session_path(&folder, &id), true));
+        let file = self.project_folder().map(|folder| SessionFile::new(session_path(&folder, &id), None));
         Ok(Session { id, file, ..Session::unsaved() })
     }
 
@@ -81,7 +78,7 @@ impl Library<'_> {
         }
         copy.tree = Tree::parse(&lines.into());
         if !copy.tree.is_empty() {
-            copy.append(Body::info(&self.0.cwd, source.title()))?;
+            copy.append(Body::info(&self.0.cwd, source.title().map(|title| format!("{title} (copy)"))))?;
         }
         copy.checkpoint(false)?;
         Ok(copy)
@@ -128,7 +125,7 @@ impl Library<'_> {
     }
 
     fn find(&self, reference: &str) -> Result<PathBuf> {
-        if reference.contains('/') || reference.ends_with(".jsonl") {
+        if reference.contains('/') || (reference.ends_with(".jsonl") && self.0.resolve(reference).exists()) {
             return Ok(self.0.resolve(reference));
         }
         let folders = self.folders();
@@ -170,7 +167,7 @@ fn read(path: &Path) -> Result<Session> {
     });
     let bytes = bytes
         .map_err(|cause| Error::file("read", path, cause).hint("`tau sessions` lists the saved sessions"))?;
-    let tree = Tree::parse(&bytes.into());
+    let (length, tree) = (bytes.len() as u64, Tree::parse(&bytes.into()));
     // Appending to some other file would damage it.
     if tree.created_at().is_none() && tree.first_prompt().is_none() {
         return Err(
@@ -180,8 +177,8 @@ fn read(path: &Path) -> Result<Session> {
     Ok(Session {
         id: id_of(path),
         tree,
-        file: Some(SessionFile::new(path.to_owned(), false)),
-        indexed_title: None,
+        file: Some(SessionFile::new(path.to_owned(), Some(length))),
+        ..Session::unsaved()
     })
 }
 
@@ -246,11 +243,7 @@ pub(super) fn folder_name(cwd: &Path, home: Option<&Path>) -> String {
     let parts: Vec<_> = cleaned.filter(|part| !part.is_empty()).collect();
     let whole_parts =
         (0..parts.len()).map(|first| parts[first..].join("-")).find(|slug| slug.len() <= SLUG_LIMIT);
-    let end_of_last =
-        || parts.last().map(|last| crate::os::text::tail(last, SLUG_LIMIT).trim_matches('-').to_owned());
-    let mut name = whole_parts.or_else(end_of_last).unwrap_or_else(|| "project".to_owned()) + "-";
-    for byte in &Sha256::digest(cwd.as_os_str().as_encoded_bytes())[..3] {
-        write!(name, "{byte:02x}").ok();
-    }
-    name
+    let end_of_last = || parts.last().map(|last| text::tail(last, SLUG_LIMIT).trim_matches('-').to_owned());
+    let slug = whole_parts.or_else(end_of_last).unwrap_or_else(|| "project".to_owned());
+    format!("{slug}-{}", text::digest(cwd.as_os_str().as_encoded_bytes(), 3))
 }

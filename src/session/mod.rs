@@ -41,11 +41,18 @@ pub struct Session {
     file: Option<SessionFile>,
     /// tau-ai keeps a session's title only in its index.
     indexed_title: Option<String>,
+    reported_unreadable: usize,
 }
 
 impl Session {
     pub fn unsaved() -> Self {
-        Self { id: entry::new_id(), tree: Tree::default(), file: None, indexed_title: None }
+        Self {
+            id: entry::new_id(),
+            tree: Tree::default(),
+            file: None,
+            indexed_title: None,
+            reported_unreadable: 0,
+        }
     }
 
     pub fn id(&self) -> &str {
@@ -139,11 +146,32 @@ impl Session {
         if durably { file.sync().map_err(|cause| unsaved(file.path(), &cause)) } else { Ok(()) }
     }
 
+    /// What has gone wrong since the last call, though the session goes on.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        let is_shared = self.file.as_mut().is_some_and(|file| std::mem::take(&mut file.is_shared));
+        let shared = is_shared.then(|| "another tau wrote to this session meanwhile; its turns are a branch of their own, which /tree shows".to_owned());
+        let unreadable = Some(self.tree.unreadable_messages())
+            .filter(|count| *count > std::mem::replace(&mut self.reported_unreadable, *count));
+        shared
+            .into_iter()
+            .chain(
+                unreadable
+                    .map(|count| format!("skipped {} in the session", text::count(count, "damaged message"))),
+            )
+            .collect()
+    }
+
     fn append(&mut self, body: Body) -> Result<()> {
         let entry = Entry::new(self.tree.tip().map(|tip| self.tree.id(tip).to_owned()), body);
         let line = entry.to_line();
         if let Some(file) = &mut self.file {
-            file.append(&line).map_err(|cause| unsaved(file.path(), &cause))?;
+            let mut lines = Vec::new();
+            if file.is_gone() {
+                *file = SessionFile::new(file.path().to_owned(), None);
+                lines = export::lines(&self.tree, self.tree.positions());
+            }
+            lines.extend(&line);
+            file.append(&lines).map_err(|cause| unsaved(file.path(), &cause))?;
         }
         self.tree.push(entry, line);
         Ok(())

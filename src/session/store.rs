@@ -16,11 +16,16 @@ pub struct SessionFile {
     open: Option<(File, File)>,
     /// The first append makes the file, and fails if someone else just has.
     is_new: bool,
+    /// Where the file ended after our last append.
+    length: Option<u64>,
+    /// Another process has appended since.
+    pub is_shared: bool,
 }
 
 impl SessionFile {
-    pub fn new(path: PathBuf, is_new: bool) -> Self {
-        Self { path, open: None, is_new }
+    /// `length` is that of the file as it was read, or `None` for one that is yet to be made.
+    pub fn new(path: PathBuf, length: Option<u64>) -> Self {
+        Self { path, open: None, is_new: length.is_none(), length, is_shared: false }
     }
 
     pub fn path(&self) -> &Path {
@@ -33,10 +38,21 @@ impl SessionFile {
             Some(open) => open,
             None => self.open.insert(self.open_files()?),
         };
+        self.is_new = false;
         lock.lock()?;
-        let appended = mend_tail(file)
-            .and_then(|length| (&*file).write_all(lines).inspect_err(|_| drop(file.set_len(length))));
+        let appended = mend_tail(file).and_then(|length| {
+            (&*file).write_all(lines).inspect_err(|_| drop(file.set_len(length)))?;
+            // A mended last line may have gained its line break.
+            self.is_shared |=
+                self.length.replace(length + lines.len() as u64).is_some_and(|ours| length > ours + 1);
+            Ok(())
+        });
         lock.unlock().and(appended)
+    }
+
+    /// Whether the file has been deleted since it was opened.
+    pub fn is_gone(&self) -> bool {
+        !self.is_new && !self.path.exists()
     }
 
     pub fn sync(&self) -> io::Result<()> {

@@ -147,7 +147,7 @@ fn branches_labels_and_copies_outlive_the_process() {
     assert_eq!((texts(&reopened), reopened.tree.labels()[&two].as_str()), (vec!["one".into()], "mark"));
     home.library().copy(&reopened, Some("copy")).unwrap();
     let copy = home.library().open("co").unwrap();
-    assert_eq!((texts(&copy), copy.title()), (vec!["one".into()], Some("one".into())));
+    assert_eq!((texts(&copy), copy.title()), (vec!["one".into()], Some("one (copy)".into())));
 }
 
 #[test]

@@ -115,6 +115,16 @@ impl Tree {
         &self.damaged_lines
     }
 
+    /// How many of the messages that were asked for could not be parsed.
+    pub(super) fn unreadable_messages(&self) -> usize {
+        let failed = self
+            .nodes
+            .iter()
+            .filter(|node| node.kind != Kind::Record && matches!(node.body.get(), Some(Body::Unknown)));
+        // tau-ai's private shell commands are left out on purpose.
+        failed.filter(|node| memchr::memmem::find(&node.line, b"excludeFromContext").is_none()).count()
+    }
+
     pub fn tip(&self) -> Option<Position> {
         self.tip
     }
@@ -223,6 +233,13 @@ impl Tree {
 
     pub fn setup(&self) -> Option<Setup> {
         self.latest_on_branch(|body| body.data(entry::SETUP))
+    }
+
+    pub fn has_instructions(&self) -> bool {
+        self.latest_on_branch(|body| {
+            body.message().filter(|message| message.custom_kind() == Some(Message::STANDING_KINDS[0]))
+        })
+        .is_some()
     }
 
     /// Whether only one-shots have ever written to it.

@@ -9,6 +9,7 @@ use ignore::{WalkBuilder, WalkState};
 use super::Workspace;
 use crate::agent::{ToolContext, ToolOutput};
 use crate::os::lock;
+use crate::os::sandbox::Access;
 
 /// Lines gathered from several threads, grouped by the file that they are about.
 pub struct Listing {
@@ -42,7 +43,7 @@ impl Listing {
     }
 }
 
-/// Visits the files below `path` that are neither hidden nor ignored, on all cores.
+/// Visits the files below `path` that are neither ignored nor credentials, on all cores.
 ///
 /// `visitor` makes one closure for each thread, which returns whether to go on.
 pub fn walk<'a, V: FnMut(&Path) -> bool + Send + 'a>(
@@ -52,7 +53,7 @@ pub fn walk<'a, V: FnMut(&Path) -> bool + Send + 'a>(
     context: &'a ToolContext,
     visitor: impl Fn() -> V,
 ) -> Result<(), String> {
-    let root = workspace.paths.resolve(path.unwrap_or("."));
+    let root = workspace.gate.readable(path.unwrap_or("."), context)?;
     root.metadata().map_err(|cause| workspace.explain("search", &root, &cause))?;
     let mut only = OverrideBuilder::new(&root);
     let bad_glob = |cause| format!("The glob is not valid: {cause}");
@@ -61,16 +62,28 @@ pub fn walk<'a, V: FnMut(&Path) -> bool + Send + 'a>(
     }
     // As a filter, not as the walker's override, which would bring ignored files back.
     let only = only.build().map_err(bad_glob)?;
-    WalkBuilder::new(&root).require_git(false).build_parallel().run(|| {
-        let (mut visit, only) = (visitor(), only.clone());
-        Box::new(move |entry| {
-            let is_wanted = |entry: &ignore::DirEntry| {
-                entry.file_type().is_some_and(|kind| kind.is_file())
-                    && !only.matched(entry.path(), false).is_ignore()
-            };
-            let go_on = entry.ok().filter(is_wanted).is_none_or(|entry| visit(entry.path()));
-            if go_on && !context.control.is_aborted() { WalkState::Continue } else { WalkState::Quit }
-        })
-    });
+    let rules = workspace.gate.config.read_rules();
+    let closed: Vec<_> = rules
+        .with(Access::Hidden)
+        .chain([Path::new("/proc")])
+        .filter(|path| path.starts_with(&root))
+        .map(Path::to_owned)
+        .collect();
+    let may_enter = move |entry: &ignore::DirEntry| {
+        entry.file_name() != ".git" && !closed.iter().any(|path| path == entry.path())
+    };
+    WalkBuilder::new(&root).require_git(false).hidden(false).filter_entry(may_enter).build_parallel().run(
+        || {
+            let (mut visit, only) = (visitor(), only.clone());
+            Box::new(move |entry| {
+                let is_wanted = |entry: &ignore::DirEntry| {
+                    entry.file_type().is_some_and(|kind| kind.is_file())
+                        && !only.matched(entry.path(), false).is_ignore()
+                };
+                let go_on = entry.ok().filter(is_wanted).is_none_or(|entry| visit(entry.path()));
+                if go_on && !context.control.is_aborted() { WalkState::Continue } else { WalkState::Quit }
+            })
+        },
+    );
     Ok(())
 }

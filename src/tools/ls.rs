@@ -30,7 +30,7 @@ impl Tool for Ls {
         let Arguments { path } = parse(self, arguments)?;
         let workspace = self.0.clone();
         blocking(move || {
-            let folder = workspace.paths.resolve(path.as_deref().unwrap_or("."));
+            let folder = workspace.gate.readable(path.as_deref().unwrap_or("."), &context)?;
             let listing = Listing::new(&context);
             for entry in
                 folder.read_dir().map_err(|cause| workspace.explain("list", &folder, &cause))?.flatten()

@@ -5,12 +5,15 @@
 mod bash;
 mod edit;
 mod find;
+mod gate;
 mod grep;
 mod listing;
 mod ls;
 mod read;
+mod secrets;
 #[cfg(test)]
 mod tests;
+pub mod undo;
 mod workspace;
 mod write;
 
@@ -19,24 +22,36 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::agent::{Error, JsonObject, Result, Tool, ToolOutput};
-use crate::config::Config;
-use crate::os::process::Processes;
+use crate::agent::{Effect, Error, JsonObject, Result, Tool, ToolOutput};
+pub use bash::Bash;
+pub use gate::{Gate, Shell};
+pub use secrets::Secrets;
 use workspace::Workspace;
 
+/// Keys that other agents' tools take, and that change nothing.
+const REMARKS: [&str; 8] = [
+    "description",
+    "explanation",
+    "reason",
+    "justification",
+    "instruction",
+    "oldText",
+    "newText",
+    "overwrite",
+];
 const DEFAULT_TOOLS: [&str; 4] = ["read", "write", "edit", "bash"];
 
 /// Every tool that can be offered, in the order that they are shown to the model.
 pub struct Toolbox(Vec<Arc<dyn Tool>>);
 
 impl Toolbox {
-    pub fn new(config: &Config, processes: Arc<Processes>) -> Self {
-        let workspace = Arc::new(Workspace::new(config.paths.clone()));
+    pub fn new(gate: &Arc<Gate>) -> Self {
+        let workspace = Arc::new(Workspace::new(gate.clone()));
         Self(vec![
             Arc::new(read::Read(workspace.clone())),
             Arc::new(write::Write(workspace.clone())),
             Arc::new(edit::Edit(workspace.clone())),
-            Arc::new(bash::Bash::new(config, processes)),
+            Arc::new(Bash::new(gate.clone())),
             Arc::new(grep::Grep(workspace.clone())),
             Arc::new(find::Find(workspace.clone())),
             Arc::new(ls::Ls(workspace)),
@@ -89,15 +104,28 @@ fn schema(required: &[(&str, &str)], optional: &[(&str, &str)]) -> Value {
 }
 
 /// Reads a call's arguments, or tells the model what they should have been.
+///
+/// A tool that changes things refuses a key that it does not know, since one such as `append` or
+/// `workdir` changes what the call means.
 fn parse<T: DeserializeOwned>(tool: &dyn Tool, arguments: JsonObject) -> Result<T, String> {
-    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|cause| {
-        let spec = tool.spec();
+    let spec = tool.spec();
+    let wrong = |cause: &dyn std::fmt::Display| {
         let properties = spec.parameters["properties"].as_object().into_iter().flatten();
         let expected: Vec<_> = properties
             .map(|(name, schema)| format!("{name} ({})", schema["type"].as_str().unwrap_or("any")))
             .collect();
         format!("Wrong arguments: {cause}. `{}` takes {}.", spec.name, expected.join(", "))
-    })
+    };
+    let is_known = |key: &str| {
+        spec.parameters["properties"].get(key).or(spec.unlisted.get(key)).is_some() || REMARKS.contains(&key)
+    };
+    let is_set = |value: &Value| !(value.is_null() || *value == false || *value == "" || *value == ".");
+    if let Some((key, _)) =
+        arguments.iter().find(|(key, value)| tool.effect() != Effect::Read && !is_known(key) && is_set(value))
+    {
+        return Err(wrong(&format!("there is no `{key}`")));
+    }
+    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|cause| wrong(&cause))
 }
 
 /// Does file work off the runtime's one thread, so that Ctrl-C is heard meanwhile.

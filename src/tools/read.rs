@@ -39,7 +39,7 @@ impl Tool for Read {
         let Arguments { path, offset, limit } = parse(self, arguments)?;
         let workspace = self.0.clone();
         blocking(move || {
-            let path = workspace.paths.resolve(path);
+            let path = workspace.gate.readable(&path, &context)?;
             let read = || {
                 let file = files::open_regular(&path)?;
                 let stamp = Stamp::from(&file.metadata()?);

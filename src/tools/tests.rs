@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::*;
 use crate::agent::testing::object;
 use crate::agent::{Control, Events, ToolContext};
-use crate::config::{Overrides, Paths};
+use crate::config::{Config, Overrides, Paths};
 
 struct Fixture {
     toolbox: Toolbox,
@@ -19,7 +19,7 @@ impl Fixture {
             crate::os::files::replace(&folder.path().join(name), contents).unwrap();
         }
         let config = Config::load(Paths::new(folder.path(), None).unwrap(), &Overrides::default()).unwrap();
-        Self { toolbox: Toolbox::new(&config, Arc::default()), folder }
+        Self { toolbox: Toolbox::new(&Arc::new(Gate::new(Arc::new(config), Arc::default()))), folder }
     }
 
     fn at(&self, name: &str) -> PathBuf {
@@ -175,7 +175,7 @@ async fn f40_f43_a_background_child_outlives_the_call_but_not_the_session() {
 #[tokio::test]
 async fn f42_f43_a_timeout_ends_the_whole_group_even_in_a_flood() {
     let fixture = Fixture::new(&[]);
-    let command = "trap '' TERM; sleep 60 & echo $! >pid; while :; do echo flood; done";
+    let command = "trap '' TERM; set -m; sleep 60 & echo $! >pid; while :; do echo flood; done";
     let output = fixture.call("bash", json!({ "command": command, "timeout": 0.5 })).await;
     assert!(output.len() < 400 && output.contains("[Stopped after 500ms."), "{output}");
     assert_ends(fixture.at("pid")).await;
@@ -208,5 +208,36 @@ async fn searches_skip_what_is_ignored() {
     assert_eq!(fixture.call("grep", json!({ "pattern": "hay", "glob": "*.md" })).await, "No matches.");
     assert!(fixture.call("grep", json!({ "pattern": "f(" })).await.starts_with("The pattern is not valid"));
     assert_eq!(fixture.call("find", json!({ "pattern": "*.rs" })).await, "src/a.rs");
+    assert_eq!(fixture.call("grep", json!({ "pattern": "skip" })).await, ".gitignore:1:skip.rs");
     assert_eq!(fixture.call("ls", json!({})).await, ".gitignore\nb.md\nskip.rs\nsrc/");
+}
+
+#[tokio::test]
+async fn a_key_that_would_change_a_calls_meaning_is_refused() {
+    let fixture = Fixture::new(&[("a", b"kept")]);
+    assert!(
+        fixture
+            .call("write", json!({ "path": "a", "content": "x", "append": true }))
+            .await
+            .contains("there is no `append`")
+    );
+    assert!(
+        fixture
+            .call("bash", json!({ "command": "rm a", "workdir": "sub" }))
+            .await
+            .contains("there is no `workdir`")
+    );
+    assert_eq!(
+        fixture.call("bash", json!({ "command": "cat a", "description": "look", "background": false })).await,
+        "kept"
+    );
+}
+
+#[tokio::test]
+async fn f35_overwriting_keeps_what_read_does_not_show() {
+    let fixture = Fixture::new(&[("a", b"\xef\xbb\xbfone\r\n")]);
+    assert!(
+        fixture.call("write", json!({ "path": "a", "content": "two\n" })).await.ends_with("line endings.")
+    );
+    assert_eq!(fs::read(fixture.at("a")).unwrap(), b"\xef\xbb\xbftwo\r\n");
 }

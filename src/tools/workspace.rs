@@ -4,14 +4,20 @@ use std::collections::HashMap;
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use serde_json::{Value, json};
+
+use super::Gate;
 use crate::config::Paths;
 use crate::os::{lock, text};
 
+const PATCH_LIMIT: usize = 32 << 10;
+
 #[derive(Debug)]
 pub struct Workspace {
+    pub gate: Arc<Gate>,
     pub paths: Paths,
     /// By real path, so that every spelling of a file is one file.
     seen: Mutex<HashMap<PathBuf, Stamp>>,
@@ -34,14 +40,23 @@ impl Stamp {
 }
 
 impl Workspace {
-    pub fn new(paths: Paths) -> Self {
-        Self { paths, seen: Mutex::default() }
+    pub fn new(gate: Arc<Gate>) -> Self {
+        Self { paths: gate.config.paths.clone(), gate, seen: Mutex::default() }
     }
 
     pub fn note_seen(&self, path: &Path, stamp: Option<Stamp>) {
         if let (Ok(real), Some(stamp)) = (path.canonicalize(), stamp) {
             lock(&self.seen).insert(real, stamp);
         }
+    }
+
+    /// Notes that a file was changed, and returns the details for front ends.
+    pub fn record_change(&self, path: &Path, before: &[u8], after: &[u8]) -> Value {
+        self.gate.note_file_changed();
+        let shown = self.paths.display(path);
+        let patch = (!before.is_empty())
+            .then(|| text::unified_diff(&text::decode(before), &text::decode(after), &shown, &shown));
+        json!({ "path": path.to_string_lossy(), "changed": true, "patch": patch.as_ref().map(|patch| text::shorten(patch, PATCH_LIMIT)) })
     }
 
     pub fn has_changed_since_seen(&self, path: &Path) -> bool {

@@ -164,3 +164,25 @@ fn setup_keeps_comments_and_a_missing_model_list_is_fetched() {
     assert_eq!(mock.last_chat().body["model"], "served");
     assert!(home.tau(&["config"]).ok().contains("providers.box.max_retries\t1\t~/.tau/config.toml\n"));
 }
+
+#[test]
+fn a_key_goes_only_to_the_server_that_it_was_set_for() {
+    let [work, other] = [(); 2].map(|()| Mock::scripted([Response::text("ok")]));
+    let home = Home::with(&other);
+    home.write(
+        "../.tau/config.toml",
+        format!("discovery.addresses = []\nbase_url = '{}/v1'\napi_key_env = 'WORK_KEY'", work.url),
+    );
+    for arguments in [&["-m", "a"][..], &["-m", "b", "--base-url", &other.url], &["-m", "mock/m"]] {
+        Ran::from(home.command(&["hi"]).args(arguments).env("WORK_KEY", "k1")).ok();
+    }
+    assert!(work.last_chat().headers.contains("bearer k1") && other.chats().len() == 2);
+    assert!(other.requests().iter().all(|request| !request.headers.contains("k1")));
+    assert!(
+        !home
+            .tau(&["setup", "--provider", "mock", "--api-key-env", "sk-live"])
+            .fails(2, &["not the key itself"])
+            .stderr
+            .contains("sk-live")
+    );
+}

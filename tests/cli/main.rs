@@ -5,5 +5,7 @@ mod discovery;
 mod layout;
 mod one_shot;
 mod repl;
+#[cfg(target_os = "linux")]
+mod safety;
 mod sessions;
 mod support;

@@ -241,6 +241,7 @@ fn f48_a_closed_stdout_ends_tau_quietly() {
         Ran::from(home.command(&["hi", "--mode", "json"]).stdout(closed())).fails(141, &[]).stderr,
         ""
     );
+    Ran::from(home.command(&["hi"]).stdout(closed())).fails(141, &[]);
     assert_eq!(Ran::from(home.command(&["providers"]).stdout(closed())).fails(0, &[]).stderr, "");
 }
 
@@ -257,4 +258,26 @@ fn f58_commands_do_not_see_provider_keys() {
     ]))
     .ok();
     assert_eq!(mock.last_chat().last_text(), "no no kept\n");
+}
+
+#[test]
+fn a_signal_is_heard_while_stdout_is_full() {
+    let home = Home::with(&Mock::scripted([Response::text(&"x".repeat(1 << 20))]));
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let child = home.command(&["hi"]).stdout(writer).spawn().unwrap();
+    std::io::Read::read_exact(&mut reader, &mut [0]).unwrap();
+    signal(&child, Signal::TERM);
+    Ran::from(child).fails(130, &[]);
+}
+
+#[test]
+fn f15_a_repeated_call_whose_result_changes_is_not_a_loop() {
+    let mock = Mock::chatting(|request| {
+        if request.last_text() == "9\n" {
+            Response::text("done")
+        } else {
+            Response::bash("echo >>n; grep -c '' n")
+        }
+    });
+    assert_eq!(Home::with(&mock).tau(&["wait"]).ok(), "done\n");
 }

@@ -247,3 +247,62 @@ fn the_prompt_waits_for_no_server_and_only_a_recognised_one_is_warmed() {
     terminal.wait_for("got");
     assert_eq!(unknown.chats().len(), 1);
 }
+
+#[test]
+fn one_key_allows_what_a_command_lacked_and_keys_from_before_do_not() {
+    let write = |name: &str| Response::bash(&format!("{HELD}; echo new > ~/shared/{name}"));
+    let home = Home::with(&Mock::scripted([
+        write("a"),
+        Response::text("first"),
+        write("b"),
+        Response::text("second"),
+    ]));
+    home.write("../shared/other", "");
+    let terminal = repl(&home);
+    terminal.enter("go");
+    terminal.wait_for("\n  started");
+    terminal.keys("0");
+    terminal.wait_for("> 0▏");
+    home.write("go", "");
+    terminal.wait_for("[1] once  [2] this session  [3] always here  [0] no");
+    assert!(terminal.screen().contains("Allow writing to") && !home.path("../shared/a").exists());
+    terminal.keys("3");
+    terminal.wait_for_prompt("0");
+    home.tau(&["again"]).ok();
+    assert_eq!([home.read("../shared/a"), home.read("../shared/b")], ["new\n"; 2]);
+}
+
+#[test]
+fn a_turn_is_shown_undone_and_redone_and_a_project_is_trusted() {
+    let home = Home::with(&Mock::scripted([Response::bash("echo new >a"), Response::text("ok")]));
+    home.write("a", "old\n");
+    let terminal = repl(&home);
+    for line in ["go", "/diff", "/undo"] {
+        terminal.enter(line);
+    }
+    terminal.wait_for("-old\n+new\n> /undo\nrestored  a");
+    assert_eq!(home.read("a"), "old\n");
+    terminal.enter("/redo");
+    terminal.enter("/trust");
+    terminal.wait_for("This project is");
+    terminal.keys("1\r");
+    terminal.wait_for_prompt("");
+    assert!(
+        home.read("a") == "new\n" && home.read("../.tau/trust.json").contains("\"decision\": \"trusted\"")
+    );
+}
+
+#[test]
+fn a_session_whose_file_is_deleted_is_saved_again_whole() {
+    let home = Home::with(&echoing());
+    let terminal = repl(&home);
+    terminal.enter("one");
+    terminal.wait_for_prompt("");
+    home.tau(&["sessions", "prune", "--all", "--older-than", "0"]).ok();
+    terminal.enter("two");
+    terminal.wait_for_prompt("");
+    assert_eq!(
+        home.tau(&["export", &home.tau(&["sessions"]).ok()[..8], "-"]).ok().matches("## User").count(),
+        2
+    );
+}

@@ -48,6 +48,7 @@ fn sessions_are_listed_forked_exported_and_pruned_without_their_index() {
     assert_eq!(home.tau(&["export", "beta", "out"]).ok(), "out/beta.html\n");
     assert!(home.read("out/beta.html").contains("<strong>ok</strong>"));
     home.tau(&["--export", "beta", "copy.jsonl"]).ok();
+    home.tau(&["export", "alpha", "copy.jsonl"]).fails(2, &["it exists"]);
     home.tau(&["third", "--session", "copy.jsonl"]).ok();
     assert_eq!(mock.last_chat().messages().len(), 6);
 

@@ -5,6 +5,10 @@
 
 #[path = "../cli/support/home.rs"]
 mod home;
+#[path = "../cli/support/mock.rs"]
+#[expect(dead_code, reason = "this suite needs only a part of it")]
+mod mock;
+mod toolchains;
 
 use home::{Home, Ran};
 use serde_json::Value;

@@ -136,13 +136,7 @@ fn merged(base: Option<&BuiltIn>, overlays: Vec<Table>) -> Result<Provider, Stri
         table.insert("models".into(), metadata.keys().cloned().collect::<Vec<_>>().into());
     }
     for mut overlay in overlays {
-        for key in ["models", "removed_models"] {
-            if let (Some(Value::Array(above)), Some(Value::Array(below))) =
-                (overlay.get_mut(key), table.get_mut(key))
-            {
-                above.append(below);
-            }
-        }
+        toml_file::join_lists(&mut overlay, &mut table, &["models", "removed_models"]);
         if overlay.contains_key("thinking_levels") {
             table.retain(|key, _| !THINKING_KEYS.contains(&key));
         }

@@ -212,7 +212,7 @@ fn rate<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
 }
 
 fn variable_name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    let is_name = |name: &String| name.trim().chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_name = |name: &String| crate::os::is_variable_name(name.trim());
     checked(from, is_name, "it must be the name of an environment variable, not the key itself").map(Some)
 }
 

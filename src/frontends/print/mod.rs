@@ -4,17 +4,20 @@ mod streams;
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::pin::pin;
 
 use super::console;
 use super::render::{FRAME, View};
 use crate::agent::{Control, Error, Event, Events, Outcome, Result, RunResult, keywords};
 use crate::os::signals::StopSignals;
+use crate::os::terminal;
 use crate::runtime::{Prompt, Runtime};
 use streams::{Json, Sink, Text, Transcript};
 
 /// What a shell reports for a program whose reader has left.
 const BROKEN_PIPE: u8 = 141;
+const NAMED_FILES: usize = 20;
 const BATCH: usize = 512;
 
 keywords! {
@@ -35,13 +38,21 @@ pub async fn run(runtime: &mut Runtime, prompt: Prompt, mode: Mode) -> Result<u8
     };
     let (result, written) = drive(runtime, prompt, &mut *sink).await?;
 
-    let changed: BTreeSet<_> = super::render::changed_files(&result.messages)
-        .map(|path| runtime.config().paths.display(path))
-        .collect();
+    let changed = super::render::changed_files(&result.messages)
+        .chain(result.changed_files.iter().map(PathBuf::as_path));
+    let changed: BTreeSet<_> = changed.map(|path| runtime.config().paths.display(path)).collect();
     if !changed.is_empty() {
-        console::notice(&format!("changed {}", Vec::from_iter(changed).join(", ")));
+        let more = changed
+            .len()
+            .checked_sub(NAMED_FILES + 1)
+            .map(|more| format!("and {} more (`tau undo --diff` shows them)", more + 1));
+        console::notice(&format!(
+            "changed {}",
+            changed.into_iter().take(NAMED_FILES).chain(more).collect::<Vec<_>>().join(", ")
+        ));
     }
     match (written, result.error) {
+        (Err(cause), _) if cause.kind() == io::ErrorKind::Interrupted => Ok(Outcome::Cancelled.exit_code()),
         (Err(cause), _) if cause.kind() != io::ErrorKind::BrokenPipe => Err(console::unwritable(&cause)),
         (Err(_), Some(Error { outcome: Outcome::Cancelled, .. })) => Ok(BROKEN_PIPE),
         (_, Some(error)) if error.outcome != Outcome::Cancelled => Err(error),
@@ -59,12 +70,14 @@ async fn drive(
         .map_err(|cause| Error::new(Outcome::ToolError, format!("cannot handle signals: {cause}")))?;
     let (control, (events, mut received)) = (Control::default(), Events::channel());
     let mut run = pin!(runtime.prompt(prompt, control.clone(), events));
+    let mut reader_left = pin!(terminal::stdout_closed());
     let mut frames = tokio::time::interval_at(tokio::time::Instant::now() + FRAME, FRAME);
     let (mut batch, mut written): (Vec<Event>, _) = (Vec::new(), Ok(()));
     let result = loop {
         tokio::select! {
             biased;
             _ = signals.next() => control.abort(),
+            () = &mut reader_left, if written.is_ok() => written = Err(io::ErrorKind::BrokenPipe.into()),
             _ = frames.tick(), if sink.is_animated() => written = written.and_then(|()| sink.frame()),
             1.. = received.recv_many(&mut batch, BATCH) => written = written.and_then(|()| sink.events(&batch)),
             result = &mut run => break result,

@@ -36,7 +36,7 @@ pub fn finished(name: &str, heading: Vec<Span>, output: &ToolOutput, columns: us
         (.., Some(0)) => (span(DIM, "ok"), last_lines(output.text.trim_start_matches("[No output.]"))),
         (.., Some(code)) => (
             span(ERROR, &format!("exit {code}")),
-            last_lines(output.text.rsplit_once('\n').unwrap_or_default().0),
+            last_lines(output.text.rsplit_once("[Exit code ").unwrap_or_default().0),
         ),
         ("bash", ..) => (span(ERROR, "stopped"), last_lines(&output.text)),
         _ if output.is_error => (span(ERROR, "failed"), indented(output.text.lines().take(1), columns)),
@@ -54,6 +54,7 @@ pub fn finished(name: &str, heading: Vec<Span>, output: &ToolOutput, columns: us
 
 /// The end of some output. A carriage return starts a line over, as in a progress bar.
 pub fn last_lines(output: &str) -> Vec<Vec<Span>> {
+    let output = style::uncoloured(output);
     let lines: Vec<_> = output
         .lines()
         .filter_map(|line| line.rsplit('\r').next())
@@ -76,16 +77,20 @@ fn indented<'a>(lines: impl Iterator<Item = &'a str>, columns: usize) -> Vec<Vec
 fn diff(patch: &str) -> (Span, Vec<Vec<Span>>) {
     let lines: Vec<_> = patch.lines().skip(3).filter(|line| !line.starts_with('\\')).collect();
     let [added, removed] = ['+', '-'].map(|sign| lines.iter().filter(|line| line.starts_with(sign)).count());
-    let row = |line: &str| match line.chars().next() {
-        Some('+') => span(GOOD, line),
-        Some('-') => span(ERROR, line),
-        Some('@') => span(DIM, "…"),
-        _ => span(DIM, line),
-    };
+    let row = |line: &str| diff_line(if line.starts_with('@') { "…" } else { line });
     let more = lines
         .len()
         .checked_sub(DIFF_LINES + 1)
         .map(|hidden| span(DIM, &format!("… {} more", text::count(hidden + 1, "line"))));
     let rows = lines.iter().take(DIFF_LINES).map(|line| row(line)).chain(more);
     (span(DIM, &format!("+{added} -{removed}")), rows.map(|row| vec![span(PLAIN, INDENT), row]).collect())
+}
+
+pub fn diff_line(line: &str) -> Span {
+    match line.chars().next() {
+        _ if line.starts_with("+++ ") || line.starts_with("--- ") => span(BOLD, line),
+        Some('+') => span(GOOD, line),
+        Some('-') => span(ERROR, line),
+        _ => span(DIM, line),
+    }
 }

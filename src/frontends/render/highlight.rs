@@ -10,6 +10,8 @@ use super::style::{DIM, PLAIN, Span, Style, span};
 
 /// Grammars are regular expressions, which a minified line can keep busy for seconds.
 const LONGEST_LINE: usize = 1000;
+/// The rest of a longer block is plain, since it only scrolls by.
+const MOST_LINES: usize = 2000;
 /// Close relatives stand in for grammars that are not bundled.
 const STAND_INS: [(&str, &str); 8] = [
     ("ts", "js"),
@@ -42,6 +44,7 @@ static STYLES: LazyLock<Vec<(Scope, Style)>> = LazyLock::new(|| {
 pub struct Highlighter {
     state: ParseState,
     scopes: ScopeStack,
+    lines_left: usize,
 }
 
 impl Highlighter {
@@ -55,10 +58,12 @@ impl Highlighter {
         Some(Self {
             state: ParseState::new(SYNTAXES.find_syntax_by_token(token)?),
             scopes: ScopeStack::new(),
+            lines_left: MOST_LINES,
         })
     }
 
     pub fn line(&mut self, line: &str) -> Option<Vec<Span>> {
+        self.lines_left = self.lines_left.checked_sub(1)?;
         let line = Some(format!("{line}\n")).filter(|line| line.len() <= LONGEST_LINE)?;
         let steps = self.state.parse_line(&line, &SYNTAXES).ok()?;
         let mut spans = Vec::new();

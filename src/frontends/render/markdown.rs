@@ -110,6 +110,7 @@ fn block(line: &str, columns: usize) -> Rows {
         "-" | "*" | "+" if !rest.is_empty() => ("• ".to_owned(), PLAIN, rest),
         ">" => ("│ ".to_owned(), PLAIN.italic(), rest),
         _ if is_number && !rest.is_empty() => (format!("{mark} "), PLAIN, rest),
+        _ if indent.len() >= 4 => return vec![code_line(line, None)],
         _ => (String::new(), PLAIN, text),
     };
     let hanging = if mark == ">" { first.clone() } else { " ".repeat(first.chars().count()) };
@@ -132,16 +133,18 @@ fn inline(text: &str, base: Style) -> Vec<Span> {
     // After a letter, nothing can open a block.
     let source = format!("a {text}");
     let (mut spans, mut styles, mut links) = (Vec::new(), vec![base], Vec::new());
+    let (mut taken, mut text_end) = (0, 0);
     for (event, range) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter() {
         let (style, written) = (*styles.last().unwrap_or(&base), &source[range.clone()]);
+        if range.start < taken && range.end <= taken {
+            continue;
+        }
         match event {
-            // `__init__` and `2*3*4` are far more often code than emphasis.
-            Event::Start(Tag::Strong | Tag::Emphasis) | Event::End(TagEnd::Strong | TagEnd::Emphasis)
-                if written.starts_with('_')
-                    || source[..range.start].ends_with(|c: char| c.is_ascii_alphanumeric()) =>
-            {
-                let is_strong = matches!(event, Event::Start(Tag::Strong) | Event::End(TagEnd::Strong));
-                spans.push(span(style, &written[..1 + usize::from(is_strong)]));
+            Event::Start(
+                Tag::Strong | Tag::Emphasis | Tag::Strikethrough | Tag::Link { .. } | Tag::Image { .. },
+            ) if !is_meant_as_markup(&source, &range) => {
+                spans.push(span(style, written));
+                taken = range.end;
             }
             Event::Start(Tag::Strong) => styles.push(style.bold()),
             Event::Start(Tag::Emphasis) => styles.push(style.italic()),
@@ -152,13 +155,33 @@ fn inline(text: &str, base: Style) -> Vec<Span> {
                 spans.extend(links.pop().map(|url| span(DIM, &format!(" ({url})"))))
             }
             Event::Code(code) => spans.push(span(style.fg_color(ACCENT.get_fg_color()), &code)),
-            Event::Text(text) | Event::InlineHtml(text) => {
-                spans.push(span(style, &text[2_usize.saturating_sub(range.start).min(text.len())..]))
+            // From the source, with the backslash before it: in a path or a pattern, that is no escape.
+            Event::Text(_) | Event::InlineHtml(_) => {
+                let is_escaped = source[..range.start].ends_with('\\') && range.start > text_end;
+                spans.push(span(
+                    style,
+                    &source[(range.start - usize::from(is_escaped)).max(2).min(range.end)..range.end],
+                ));
+                text_end = range.end;
             }
             _ => {}
         }
     }
     spans
+}
+
+/// `__init__`, `2*3*4`, `build/*.o src/*.o` and `a[0](x)` are code, though they parse as markup.
+fn is_meant_as_markup(source: &str, range: &std::ops::Range<usize>) -> bool {
+    let (before, written, after) = (&source[..range.start], &source[range.clone()], &source[range.end..]);
+    let is_wordy = |c: char| c.is_ascii_alphanumeric() || matches!(c, '/' | '\\' | '.');
+    let inner = written.trim_matches('*');
+    let is_glob = written.starts_with('*') && (inner.starts_with(['.', '/']) || inner.ends_with('/'));
+    let is_link = written.ends_with(')')
+        && written.rsplit_once("](").is_some_and(|(_, target)| target.contains(['/', '.', '#']));
+    !before.ends_with(is_wordy)
+        && !after.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && !is_glob
+        && (is_link || written.starts_with('*') || written.starts_with("~~"))
 }
 
 fn render_table(lines: &[String], columns: usize) -> Rows {
@@ -168,7 +191,11 @@ fn render_table(lines: &[String], columns: usize) -> Rows {
         return lines.iter().flat_map(|line| block(line, columns)).collect();
     }
     let rows = lines.iter().enumerate().filter(|(index, _)| *index != 1).map(|(index, line)| {
-        let line = line[1..].replace("\\|", "\0");
+        // Models seldom escape a bar inside code.
+        let parts = line[1..].split('`').enumerate().map(|(index, part)| {
+            part.replace("\\|", "\0").replace(if index % 2 == 1 { '|' } else { '\0' }, "\0")
+        });
+        let line = parts.collect::<Vec<_>>().join("`");
         let cells = line.strip_suffix('|').unwrap_or(&line).split('|');
         cells
             .map(|cell| inline(&cell.trim().replace('\0', "|"), if index == 0 { BOLD } else { PLAIN }))
@@ -201,9 +228,17 @@ mod tests {
 
     #[test]
     fn what_only_looks_like_markup_is_kept() {
-        for line in
-            ["__init__ and 2*3*4 in a[i]", "Vec<String> & <b>[x]", "[1]: a note", "| not a table", "-1 * x"]
-        {
+        for line in [
+            "__init__ and 2*3*4 in a[i]",
+            "Vec<String> & <b>[x]",
+            "[1]: a note",
+            "| not a table",
+            "-1 * x",
+            "rm build/*.o src/*.o *.a *.b",
+            r"\d+\.\d* C:\\x\*\y",
+            "a[0](x) <https://x.y> &amp; *",
+            "    *a* b",
+        ] {
             assert_eq!(style::text_of(&rendered(line, 80)), [line]);
         }
     }

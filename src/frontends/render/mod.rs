@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-pub use calls::changed_files;
+pub use calls::{changed_files, diff_line};
 
 use crate::agent::{Event, Message, Update};
 use crate::os::text;
@@ -184,7 +184,7 @@ impl View {
             live.splice(..0, std::iter::repeat_n(Vec::new(), gap));
         }
         if self.progress.is_some() {
-            for call in self.running.values() {
+            for call in self.running.values().filter(|_| !self.spinner.is_asking()) {
                 live.extend(
                     (!call.heading.is_empty())
                         .then(|| call.heading.clone())

@@ -19,6 +19,7 @@ pub enum Activity {
     Running,
     Compacting,
     Retrying,
+    Asking,
 }
 
 #[derive(Debug)]
@@ -39,10 +40,15 @@ impl Spinner {
         self.activity = activity;
     }
 
+    pub fn is_asking(&self) -> bool {
+        self.activity == Activity::Asking
+    }
+
     pub fn row(&self) -> Vec<Span> {
         let elapsed = self.since.elapsed();
         let words = match &self.activity {
             _ if elapsed.as_millis() < QUIET_MS => return Vec::new(),
+            Activity::Asking => return Vec::new(),
             Activity::Connecting => "finding the model".to_owned(),
             Activity::Loading => "loading the model".to_owned(),
             Activity::Reading(Some(progress)) if progress.total > 0 => {

@@ -34,6 +34,11 @@ pub fn safe(text: &str) -> Cow<'_, str> {
     shown.collect::<String>().into()
 }
 
+/// A command's output without the colours that it chose for itself.
+pub fn uncoloured(output: &str) -> String {
+    anstream::adapter::strip_str(output).to_string()
+}
+
 /// A span of one line. Tabs become spaces, since their width depends on where they fall.
 pub fn span(style: Style, text: &str) -> Span {
     (style, safe(text).replace('\t', "    ").replace('\n', " "))

@@ -3,6 +3,7 @@
 use super::style::{self, BOLD, DIM, PLAIN, Palette, Span, span};
 
 const GAP: usize = 2;
+const NARROWEST: usize = 8;
 
 pub type Cell = Vec<Span>;
 
@@ -10,12 +11,21 @@ pub type Cell = Vec<Span>;
 pub fn wrapped(rows: Vec<Vec<Cell>>, columns: usize) -> Vec<Vec<Span>> {
     let widths = column_widths(&rows, columns);
     let mut lines = Vec::new();
-    for (index, row) in rows.into_iter().enumerate() {
-        let cells: Vec<_> =
-            row.into_iter().zip(&widths).map(|(cell, width)| style::wrap(cell, *width)).collect();
-        for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
-            lines.push(joined(cells.iter().map(|cell| cell.get(line).cloned().unwrap_or_default()), &widths));
+    // Too many columns for the screen: each row becomes a record.
+    if widths.len() * (NARROWEST + GAP) > columns
+        && widths.iter().sum::<usize>() + GAP * widths.len() >= columns
+    {
+        for row in &rows[1..] {
+            let fields = rows[0]
+                .iter()
+                .zip(row)
+                .map(|(name, cell)| [name.clone(), vec![span(PLAIN, ": ")], cell.clone()].concat());
+            lines.extend(fields.flat_map(|field| style::wrap(field, columns)).chain([Vec::new()]));
         }
+        return lines;
+    }
+    for (index, row) in rows.into_iter().enumerate() {
+        lines.extend(wrapped_row(row, &widths));
         if index == 0 {
             lines.push(joined(widths.iter().map(|width| vec![span(DIM, &"─".repeat(*width))]), &widths));
         }
@@ -23,8 +33,18 @@ pub fn wrapped(rows: Vec<Vec<Cell>>, columns: usize) -> Vec<Vec<Span>> {
     lines
 }
 
+fn wrapped_row(row: Vec<Cell>, widths: &[usize]) -> Vec<Vec<Span>> {
+    let cells: Vec<_> = row.into_iter().zip(widths).map(|(cell, width)| style::wrap(cell, *width)).collect();
+    let height = cells.iter().map(Vec::len).max().unwrap_or(0);
+    (0..height)
+        .map(|line| joined(cells.iter().map(|cell| cell.get(line).cloned().unwrap_or_default()), widths))
+        .collect()
+}
+
 /// A list of things, one a line. The first column is a name to copy, so only the others are cut.
+/// A list without a heading is help, whose cells wrap instead.
 pub fn listing(heading: &[&str], rows: &[Vec<String>], columns: usize, palette: Palette) -> String {
+    let wraps = heading.is_empty();
     let heading = (!heading.is_empty()).then(|| heading.iter().map(|name| vec![span(BOLD, name)]).collect());
     let rows: Vec<Vec<Cell>> = heading
         .into_iter()
@@ -35,11 +55,14 @@ pub fn listing(heading: &[&str], rows: &[Vec<String>], columns: usize, palette: 
     let widths = [vec![names], column_widths(&others, columns.saturating_sub(names + GAP))].concat();
     let mut text = String::new();
     for row in rows {
-        palette.write(
-            &joined(row.into_iter().zip(&widths).map(|(cell, width)| style::clip(cell, *width)), &widths),
-            &mut text,
-        );
-        text.push('\n');
+        let row = row
+            .into_iter()
+            .zip(&widths)
+            .map(|(cell, width)| if wraps { cell } else { style::clip(cell, *width) });
+        for line in wrapped_row(row.collect(), &widths) {
+            palette.write(&line, &mut text);
+            text.push('\n');
+        }
     }
     text
 }

@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 
 use super::{Repl, banner, quietly, start_warm_up, write_raw};
 use crate::agent::{Error, Result, keywords};
-use crate::config::{ModelChoice, save_default_model};
+use crate::config::{ModelChoice, Trust, save_default_model, save_trust};
 use crate::frontends::render::status::{self, Activity};
-use crate::frontends::{console, listings};
+use crate::frontends::{changes, console, listings};
 use crate::models::usable_models;
+use crate::tools::undo::Direction;
 
 keywords! {
     pub enum Command {
@@ -23,6 +24,10 @@ keywords! {
         Clone = "clone",
         Compact = "compact",
         Export = "export",
+        Diff = "diff",
+        Undo = "undo",
+        Redo = "redo",
+        Trust = "trust",
         System = "system",
         Tools = "tools",
         Skills = "skills",
@@ -44,7 +49,7 @@ const OTHER_INPUT: [[&str; 2]; 4] = [
 const HOTKEYS: [[&str; 2]; 9] = [
     ["Enter", "Send; during a turn, steer it"],
     ["Tab", "Complete; during a turn, queue a follow-up"],
-    ["Alt-Enter", "New line; so does Enter after \\"],
+    ["Alt-Enter", "New line; so is Enter after \\"],
     ["Ctrl-O", "Write the prompt in $EDITOR"],
     ["Up, Down", "Go through the history"],
     ["Ctrl-R", "Search the history"],
@@ -75,6 +80,10 @@ impl Command {
             Self::Clone => ("", "Go on in a copy"),
             Self::Compact => ("[FOCUS]", "Summarise it, to make room"),
             Self::Export => ("[FILE]", "Save it as .html, .md or .jsonl"),
+            Self::Diff => ("", "Show what the last turn changed"),
+            Self::Undo => ("", "Take those changes back"),
+            Self::Redo => ("", "Make them again"),
+            Self::Trust => ("", "Trust or distrust this project"),
             Self::System => ("", "Show what the model is told"),
             Self::Tools => ("", "List the tools"),
             Self::Skills => ("", "List the skills"),
@@ -90,6 +99,14 @@ impl Repl {
     pub(super) async fn command(&mut self, command: Command, words: &str) -> Result<ControlFlow<()>> {
         let pairs =
             |pairs: &[[&str; 2]]| pairs.iter().map(|pair| pair.map(str::to_owned).into()).collect::<Vec<_>>();
+        if command.help().0.is_empty() && !words.is_empty() {
+            let hint = if command == Command::Skills {
+                "a skill is used as /skill:NAME"
+            } else {
+                "Up brings the line back"
+            };
+            return Err(Error::invalid(format!("/{command} takes no words")).hint(hint));
+        }
         match command {
             Command::Quit => return Ok(ControlFlow::Break(())),
             Command::Help => {
@@ -114,7 +131,10 @@ impl Repl {
             }
             Command::Skills => listings::skills(self.runtime.resources(), &self.runtime.config().paths),
             Command::Prompts => self.prompts(),
-            Command::Reload => self.runtime.reload().map(|()| quietly(&banner::loaded(&self.runtime))),
+            Command::Reload => self
+                .runtime
+                .reload()
+                .map(|()| quietly(&format!("Reloaded · {}", banner::loaded(&self.runtime)))),
             Command::New => self.runtime.new_session().map(|()| quietly("New session.")),
             Command::Clone => self.runtime.clone_session().map(|()| quietly("Now in a copy of the session.")),
             Command::Resume => self.resume(words).await,
@@ -124,6 +144,10 @@ impl Repl {
             Command::Fork => self.fork().await,
             Command::Compact => self.compact(words).await,
             Command::Export => self.export(words),
+            Command::Diff => changes::diff(&self.runtime.config().paths),
+            Command::Undo => self.step(Direction::Undo),
+            Command::Redo => self.step(Direction::Redo),
+            Command::Trust => self.trust().await,
         }
         .map(ControlFlow::Continue)
     }
@@ -143,10 +167,15 @@ impl Repl {
         let model = connecting.await???;
         write_raw(&banner::model(&Ok(model.clone()), std::iter::empty()));
         if saves {
-            let (paths, target) = (&self.runtime.config().paths, model.target());
+            let (config, target) = (self.runtime.config(), model.target());
+            let mut choice = ModelChoice::exactly(Some(target.provider.clone()), target.id.clone());
+            let given = config.model_choice(None);
+            if config.provider_of(&given)?.is_some_and(|provider| provider.name == target.provider) {
+                (choice.base_url, choice.api_key_env) = (given.base_url, given.api_key_env);
+            }
             quietly(&format!(
                 "Saved as the default in {}.",
-                paths.display(&save_default_model(paths, &target.provider, Some(&target.id))?)
+                config.paths.display(&save_default_model(&config.paths, &choice)?)
             ));
         }
         self.warm_up = start_warm_up(&self.runtime);
@@ -172,12 +201,7 @@ impl Repl {
             .collect();
         let initial = models.iter().position(|model| Some(model.name()) == current).unwrap_or(0);
         let picked = &models[self.desk.pick("Model", &items, initial).await?];
-        Ok(ModelChoice {
-            provider: Some(picked.provider.clone()),
-            model: Some(picked.id.clone()),
-            base_url: None,
-            whole_id_only: true,
-        })
+        Ok(ModelChoice::exactly(Some(picked.provider.clone()), picked.id.clone()))
     }
 
     async fn thinking(&mut self, word: &str) -> Result<()> {
@@ -210,6 +234,35 @@ impl Repl {
         };
         self.runtime.set_thinking(level, &Default::default()).await?;
         quietly(&format!("Thinking: {level}."));
+        Ok(())
+    }
+
+    fn step(&mut self, direction: Direction) -> Result<()> {
+        let list = changes::step(&self.runtime.config().paths, direction)?;
+        let did = if direction == Direction::Undo {
+            "took back a turn's changes"
+        } else {
+            "made a turn's changes again"
+        };
+        self.runtime.tell(&format!("I {did}:\n{list}"))
+    }
+
+    async fn trust(&mut self) -> Result<()> {
+        let choices = [
+            (Trust::Trusted, "Trusted: its settings may choose a model and run commands"),
+            (Trust::Undecided, "Undecided: only its text loads"),
+            (Trust::Distrusted, "Distrusted: nothing of it loads"),
+        ];
+        let now = choices.iter().position(|(trust, _)| *trust == self.runtime.config().trust).unwrap_or(0);
+        let (trust, words) = choices
+            [self.desk.pick("This project is", &choices.map(|(_, words)| words.to_owned()), now).await?];
+        save_trust(&self.runtime.config().paths, trust)?;
+        self.runtime.reload()?;
+        quietly(if self.runtime.config().trust == trust {
+            words
+        } else {
+            "Saved, but a flag or another setting decides for now."
+        });
         Ok(())
     }
 

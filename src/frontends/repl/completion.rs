@@ -61,7 +61,7 @@ impl Completion {
                     name.starts_with(start) && (!name.starts_with('.') || !start.is_empty())
                 })?;
             let name = safe(&name).into_owned() + if entry.path().is_dir() { "/" } else { "" };
-            Some(Pair { replacement: format!("@{folder}{name}"), display: name })
+            Some(Pair { replacement: format!("@{folder}{}", name.replace(' ', "\\ ")), display: name })
         });
         matching.collect()
     }

@@ -1,7 +1,6 @@
 //! The line editor. It blocks, so it runs on a thread while the runtime's work goes on.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use rustyline::error::ReadlineError;
@@ -23,15 +22,20 @@ use crate::runtime::Runtime;
 pub const PROMPT: &str = "> ";
 const HISTORY_LINES: usize = 2000;
 
-pub enum Typed {
-    Line(String),
-    End,
+/// What a key wants done with the terminal, which the line editor must first let go of.
+#[derive(Clone, Copy)]
+enum Detour {
+    ExternalEditor,
+    /// rustyline's own Ctrl-Z assumes the main thread, and would come back in the wrong mode.
+    Suspend,
 }
+
+type Wanted = Arc<Mutex<Option<Detour>>>;
 
 pub struct LineEditor {
     editor: Arc<Mutex<Editor<Completion, FileHistory>>>,
     history_file: Option<PathBuf>,
-    wants_external_editor: Arc<AtomicBool>,
+    detour: Wanted,
     printer: Printer,
     model_names: ModelNames,
 }
@@ -63,11 +67,14 @@ impl LineEditor {
             Editor::with_config(settings.edit_mode(mode).completion_type(CompletionType::List).build())
                 .map_err(terminal_error)?;
 
-        let wants_external_editor = Arc::new(AtomicBool::new(false));
-        let open_editor =
-            || EventHandler::Conditional(Box::new(AcceptAndRaise(wants_external_editor.clone())));
-        editor.bind_sequence(Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')]), open_editor());
-        editor.bind_sequence(KeyEvent::ctrl('O'), open_editor());
+        let detour = Wanted::default();
+        let take = |wanted| EventHandler::Conditional(Box::new(AcceptFor(wanted, detour.clone())));
+        editor.bind_sequence(
+            Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')]),
+            take(Detour::ExternalEditor),
+        );
+        editor.bind_sequence(KeyEvent::ctrl('O'), take(Detour::ExternalEditor));
+        editor.bind_sequence(KeyEvent::ctrl('Z'), take(Detour::Suspend));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
         editor.bind_sequence(
             KeyEvent(KeyCode::Enter, Modifiers::NONE),
@@ -82,7 +89,7 @@ impl LineEditor {
         Ok(Self {
             editor: Arc::new(Mutex::new(editor)),
             history_file,
-            wants_external_editor,
+            detour,
             printer: Printer::default(),
             model_names: ModelNames::default(),
         })
@@ -101,19 +108,41 @@ impl LineEditor {
         lock(&self.editor).set_helper(Some(Completion::new(runtime, self.model_names())));
     }
 
-    /// Reads a line that starts as `draft`. With `expects_news`, the printer works meanwhile.
-    pub fn read(&self, mut draft: String, expects_news: bool) -> impl Future<Output = Result<Typed>> + use<> {
-        let (editor, history_file, wants_external_editor) =
-            (self.editor.clone(), self.history_file.clone(), self.wants_external_editor.clone());
+    /// Reads a line that starts as `draft`, or `None` at the end of input.
+    ///
+    /// With `expects_news`, the printer works meanwhile.
+    pub fn read(
+        &self,
+        mut draft: String,
+        expects_news: bool,
+    ) -> impl Future<Output = Result<Option<String>>> + use<> {
+        let (editor, history_file, detour) =
+            (self.editor.clone(), self.history_file.clone(), self.detour.clone());
         if expects_news && let Ok(printer) = lock(&editor).create_external_printer() {
             *lock(&self.printer.0) = Some(Box::new(printer));
         }
         let reading = tokio::task::spawn_blocking(move || {
             let mut editor = lock(&editor);
-            let prompt = (PROMPT, Palette::for_stream(&std::io::stdout()).paint(ACCENT.bold(), PROMPT));
+            // A dumb terminal cannot edit a draft, but can go on from it.
+            let fixed = if os::terminal::is_dumb() { std::mem::take(&mut draft) } else { String::new() };
+            let prompt = (
+                format!("{PROMPT}{fixed}"),
+                Palette::for_stream(&std::io::stdout()).paint(ACCENT.bold(), PROMPT),
+            );
             loop {
-                match editor.readline_with_initial(&prompt, (&std::mem::take(&mut draft), "")) {
-                    Ok(line) if wants_external_editor.swap(false, Relaxed) => draft = edit_externally(line),
+                match editor
+                    .readline_with_initial(&prompt, (&std::mem::take(&mut draft), ""))
+                    .map(|line| format!("{fixed}{line}"))
+                {
+                    Ok(line) if let Some(detour) = lock(&detour).take() => {
+                        draft = match detour {
+                            Detour::ExternalEditor => edit_externally(line),
+                            Detour::Suspend => {
+                                os::signals::suspend();
+                                line
+                            }
+                        }
+                    }
                     Ok(line) => {
                         editor.add_history_entry(&line).ok();
                         if let Some(file) = history_file.filter(|file| {
@@ -121,10 +150,10 @@ impl LineEditor {
                         }) {
                             editor.append_history(&file).ok();
                         }
-                        return Ok(Typed::Line(line));
+                        return Ok(Some(line));
                     }
                     Err(ReadlineError::Interrupted) => quietly("Ctrl-D leaves."),
-                    Err(ReadlineError::Eof) => return Ok(Typed::End),
+                    Err(ReadlineError::Eof) => return Ok(None),
                     Err(ReadlineError::Io(cause)) if cause.kind() == std::io::ErrorKind::InvalidData => {
                         console::notice("that input was not UTF-8")
                     }
@@ -160,11 +189,11 @@ fn edit_externally(text: String) -> String {
     })
 }
 
-struct AcceptAndRaise(Arc<AtomicBool>);
+struct AcceptFor(Detour, Wanted);
 
-impl ConditionalEventHandler for AcceptAndRaise {
+impl ConditionalEventHandler for AcceptFor {
     fn handle(&self, _: &Event, _: RepeatCount, _: bool, _: &EventContext<'_>) -> Option<Cmd> {
-        self.0.store(true, Relaxed);
+        *lock(&self.1) = Some(self.0);
         Some(Cmd::AcceptLine)
     }
 }

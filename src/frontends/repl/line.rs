@@ -51,7 +51,10 @@ pub fn prompt(words: &str, config: &Config, resources: &Resources) -> Result<Pro
             Error::invalid(format!("there is no command {words}")).hint(format!("did you mean /{meant}?"))
         );
     }
-    let mentioned = words.split_whitespace().filter_map(|word| {
+    // A backslash keeps a space inside a name.
+    let split: Vec<_> =
+        words.replace("\\ ", "\0").split_whitespace().map(|word| word.replace('\0', " ")).collect();
+    let mentioned = split.iter().filter_map(|word| {
         let name = word.strip_prefix('@')?;
         [name, name.trim_end_matches(['.', ',', ';', ':', '?', '!', ')'])]
             .into_iter()

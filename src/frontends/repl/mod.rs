@@ -1,5 +1,6 @@
 //! The line-mode REPL. rustyline owns the terminal between turns, and `keys` during one.
 
+mod approval;
 mod banner;
 mod commands;
 mod completion;
@@ -20,12 +21,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::console;
 use super::render::status::{self, Activity};
-use super::render::style::{DIM, Palette};
+use super::render::style::{self, BOLD, DIM, Palette};
 use crate::agent::{Error, Events, Model, Outcome, Result};
 use crate::os::signals::{Stop, StopSignals};
 use crate::os::terminal::ModeGuard;
 use crate::runtime::{Prompt, Runtime};
-use editor::{LineEditor, Typed};
+use editor::LineEditor;
 use line::Line;
 use turn::Desk;
 
@@ -41,9 +42,12 @@ struct Repl {
 }
 
 /// Returns the exit status.
-pub async fn run(runtime: Runtime, first_prompt: Option<Prompt>) -> Result<u8> {
+pub async fn run(mut runtime: Runtime, first_prompt: Option<Prompt>) -> Result<u8> {
     let _terminal = ModeGuard::save(keys::undo_modes()).map_err(terminal_error)?;
+    let (asked, questions) = tokio::sync::mpsc::unbounded_channel();
+    runtime.set_approver(std::sync::Arc::new(approval::AskUser(asked)));
     let desk = Desk {
+        questions,
         signals: StopSignals::listen().map_err(terminal_error)?,
         is_leaving: false,
         shows_thinking: runtime.config().settings.repl.show_thinking,
@@ -61,7 +65,10 @@ pub async fn run(runtime: Runtime, first_prompt: Option<Prompt>) -> Result<u8> {
         match step {
             Ok(ControlFlow::Break(())) => break,
             _ if repl.desk.is_leaving => return Ok(Outcome::Cancelled.exit_code()),
-            Err(error) if error.outcome != Outcome::Cancelled => console::error(&error),
+            Err(error) if error.outcome != Outcome::Cancelled => {
+                console::error(&error);
+                repl.desk.hold_back_lines();
+            }
             _ => {}
         }
         repl.runtime.take_warnings().iter().for_each(|warning| console::notice(warning));
@@ -82,11 +89,18 @@ impl Repl {
     /// The next line to act on, or `None` to leave. At the start, the model is found meanwhile.
     async fn next_line(&mut self, is_first: bool) -> Result<Option<String>> {
         if let Some(queued) = self.desk.lines.pop_front() {
+            write_raw(&format!(
+                "{}\n",
+                Palette::for_stream(&io::stdout()).paint(BOLD, &format!("{}{queued}", editor::PROMPT))
+            ));
             return Ok(Some(queued));
         }
         let Self { runtime, editor, desk, warm_up } = self;
         editor.refresh(runtime);
-        let (config, loaded) = (runtime.config().clone(), banner::loaded(runtime));
+        if is_first {
+            quietly(&format!("tau {} · {}", env!("CARGO_PKG_VERSION"), banner::loaded(runtime)));
+        }
+        let config = runtime.config().clone();
         let (printer, models) = (editor.printer(), editor.model_names());
         let mut start_up = pin!(async {
             if is_first {
@@ -98,14 +112,11 @@ impl Repl {
             }
         });
         let mut is_started = tokio::time::timeout(BANNER_PATIENCE, &mut start_up).await.is_ok();
-        if is_first {
-            quietly(&loaded);
-        }
         let mut reading = pin!(editor.read(std::mem::take(&mut desk.draft), !is_started));
         loop {
             tokio::select! {
                 () = &mut start_up, if !is_started => is_started = true,
-                typed = &mut reading => return Ok(if let Typed::Line(line) = typed? { Some(line) } else { None }),
+                typed = &mut reading => return typed,
                 stop = desk.signals.next() => if stop == Stop::Terminate {
                     desk.is_leaving = true;
                     return Ok(None);
@@ -126,7 +137,7 @@ impl Repl {
                         runtime.shell(command, shared, control, events).await
                     })
                     .await??;
-                console::out(&format!("{}\n", output.text.trim_end()))?;
+                console::out(&format!("{}\n", style::uncoloured(output.text.trim_end())))?;
             }
             Line::Prompt(words) => {
                 let prompt = line::prompt(words, self.runtime.config(), self.runtime.resources())?;

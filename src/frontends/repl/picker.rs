@@ -31,41 +31,44 @@ impl Desk {
     ) -> Result<(String, Option<usize>)> {
         let mut screen = Screen::new(Stream::Out);
         // Keys from before the question are no answer to it. Their text goes to the next prompt.
-        let mut keys = Keys::start(std::mem::take(&mut self.draft)).map_err(terminal_error)?;
-        while keys.next().map_err(terminal_error)?.is_some() {}
-        self.draft = std::mem::take(&mut keys.typed);
+        let mut keys = Keys::start().map_err(terminal_error)?;
+        while let Some(key) = keys.next().map_err(terminal_error)? {
+            key.edit(&mut self.draft);
+        }
         if !screen.can_redraw() {
             items
                 .iter()
                 .enumerate()
                 .take(PLAIN_ROWS)
-                .for_each(|(index, item)| screen.line(Stream::Out, &row(index, item, false)));
+                .for_each(|(index, item)| screen.line(Stream::Out, &row(index, item, index == selected)));
             screen.text(Stream::Out, &format!("{question}: "));
         }
 
-        let (mut filter, mut matches) = (String::new(), matching(items, ""));
+        let (mut typed, mut filter, mut matches) = (String::new(), String::new(), matching(items, ""));
         let answer = loop {
-            let key = keys.next().map_err(terminal_error)?;
-            if keys.typed != filter {
+            let key = keys.next().map_err(terminal_error)?.map(|key| key.edit(&mut typed));
+            if typed != filter {
                 if !screen.can_redraw() {
-                    let echo = keys
-                        .typed
-                        .strip_prefix(&filter)
-                        .map_or_else(|| format!("\n{question}: {}", keys.typed), str::to_owned);
-                    screen.text(Stream::Out, &echo);
+                    screen.text(
+                        Stream::Out,
+                        &typed
+                            .strip_prefix(&filter)
+                            .map_or_else(|| format!("\n{question}: {typed}"), str::to_owned),
+                    );
                 }
-                (filter, matches, selected) = (keys.typed.clone(), matching(items, &keys.typed), 0);
+                (filter, matches, selected) = (typed.clone(), matching(items, &typed), 0);
             }
             match key {
-                Some(Key::Stop) => break Err(Error::cancelled()),
-                Some(Key::Enter) if items.is_empty() || !matches.is_empty() => {
+                Some(Some(Key::CtrlC | Key::Escape)) => break Err(Error::cancelled()),
+                Some(Some(Key::Enter)) if items.is_empty() || !matches.is_empty() => {
                     break Ok((filter, matches.get(selected).copied()));
                 }
-                Some(Key::Up) => selected = selected.saturating_sub(1),
-                Some(Key::Down | Key::Later) => {
+                // Without redrawing, a moved selection could not be seen.
+                Some(Some(Key::Up)) if screen.can_redraw() => selected = selected.saturating_sub(1),
+                Some(Some(Key::Down | Key::Tab)) if screen.can_redraw() => {
                     selected = (selected + 1).min(matches.len().saturating_sub(1))
                 }
-                Some(Key::Enter) => {}
+                Some(_) => {}
                 None => {
                     let height = SHOWN_ROWS.min(screen.rows.saturating_sub(3).max(1));
                     let shown =

@@ -127,7 +127,10 @@ impl Repl {
             }
             _ => {
                 let label = self.desk.ask_text("Label").await?;
-                self.runtime.session().label(target, &label)
+                self.runtime
+                    .session()
+                    .label(target, &label)
+                    .map(|()| quietly(if label.is_empty() { "No label." } else { "Labelled." }))
             }
         }
     }
@@ -157,7 +160,7 @@ impl Repl {
             .await??;
         self.show_last_exchange()?;
         quietly("On a new branch; /tree has the old one. Files stay as they are.");
-        self.desk.draft.insert_str(0, &crate::frontends::render::style::safe(&prompt.unwrap_or_default()));
+        self.desk.set_draft(vec![prompt.unwrap_or_default(), self.desk.draft.clone()]);
         Ok(())
     }
 

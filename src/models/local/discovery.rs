@@ -140,13 +140,21 @@ impl<'a> Discovery<'a> {
     /// Takes from `sites` the one where `model` was last used.
     pub fn take_home(&self, sites: &mut Vec<Site>, model: &str) -> Vec<Site> {
         let home = self.memory.homes.get(&home_key(model));
-        sites.extract_if(.., |site| Some(&site.identity()) == home).collect()
+        sites.extract_if(.., |site| Some(&site.identity()) == home).map(Site::remembered).collect()
+    }
+
+    /// Whether there is reason to take `site` for a server that has to be recognised before use.
+    pub fn is_known_server(&self, site: &Site, model: &str) -> bool {
+        site.expected.is_some() || self.memory.homes.get(&home_key(model)) == Some(&site.identity())
     }
 
     /// The model that was last picked, and its site, which is taken from `sites`.
     pub fn take_pick(&self, sites: &mut Vec<Site>) -> Option<(String, Vec<Site>)> {
         let pick = self.memory.pick.as_ref()?;
-        Some((pick.model.clone(), sites.extract_if(.., |site| site.identity() == pick.site).collect()))
+        Some((
+            pick.model.clone(),
+            sites.extract_if(.., |site| site.identity() == pick.site).map(Site::remembered).collect(),
+        ))
     }
 
     pub fn remember_pick(&mut self, server: &Server, model: &LocalModel) {

@@ -32,6 +32,11 @@ impl Site {
         Self { url: url.clone(), provider: Some(provider.clone()), expected, patience: NAMED_PATIENCE }
     }
 
+    /// A server that was there before is more likely busy than gone.
+    pub(super) fn remembered(self) -> Self {
+        Self { patience: NAMED_PATIENCE, ..self }
+    }
+
     fn guessed(url: Url, expected: Option<ServerKind>) -> Self {
         let patience = if http::is_loopback(&url) { LOOPBACK_PATIENCE } else { NETWORK_PATIENCE };
         Self { url, provider: None, expected, patience }
@@ -52,7 +57,10 @@ impl Site {
 
 /// The user's local providers, then the addresses that discovery tries.
 pub fn all(config: &Config) -> Result<Vec<Site>> {
-    let own = config.catalog.local_providers();
+    let given = config
+        .provider_of(&config.model_choice(None))?
+        .filter(|given| !config.catalog.is_vendor_address(given, given.url()));
+    let own = given.iter().chain(config.catalog.local_providers());
     let mut sites: Vec<_> = own
         .map(|provider| Site { patience: NETWORK_PATIENCE, ..Site::named(provider, provider.url()) })
         .collect();

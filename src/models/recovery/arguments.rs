@@ -170,11 +170,13 @@ fn fit_object(object: &mut JsonObject, schemas: &[&Value]) {
     let written = std::mem::take(object);
     let keys: Vec<_> = written.keys().cloned().collect();
     for (key, value) in written {
+        let meant = meant_name(&key, properties().map(|(name, _)| name.as_str()), &KEY_ALIASES);
         // The real key wins over an alias of it.
-        let meant =
-            meant_name(&key, properties().map(|(name, _)| name.as_str()), &KEY_ALIASES).filter(|meant| {
-                *meant == key || !(keys.iter().any(|other| other == meant) || object.contains_key(*meant))
-            });
+        if meant.is_some_and(|meant| {
+            meant != key && (keys.iter().any(|other| other == meant) || object.contains_key(meant))
+        }) {
+            continue;
+        }
         match properties().find(|(name, _)| Some(name.as_str()) == meant) {
             Some((name, schema)) => drop(object.insert(name.clone(), fit(value, schema))),
             None => drop(object.insert(key, value)),
@@ -196,7 +198,10 @@ fn fit(value: Value, schema: &Value) -> Value {
             .as_f64()
             .filter(|float| float.fract() == 0.0)
             .map_or(number.into(), |whole| (whole as i64).into()),
-        ("string", scalar @ (Value::Number(_) | Value::Bool(_))) => scalar.to_string().into(),
+        // Not a fraction, whose spelling is lost: 1.10 is not 1.1.
+        ("string", scalar @ (Value::Number(_) | Value::Bool(_))) if !scalar.is_f64() => {
+            scalar.to_string().into()
+        }
         ("string", object @ Value::Object(_)) => format!("{object:#}\n").into(),
         ("string", Value::Array(words)) => match words.as_slice() {
             [only @ Value::String(_)] => only.clone(),

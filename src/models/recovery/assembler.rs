@@ -142,19 +142,21 @@ impl Output<'_> {
             return channels.calls;
         }
         let (from, text) = (shown.len(), shown + &held);
-        if let Some(found) = text_calls::find(&text, from, self.tools) {
-            self.reply.text(&text[from..found.span.start]);
-            self.reply.text(text[found.span.end..].trim());
-            return found.calls;
+        let (mut calls, mut released) = (Vec::new(), from);
+        for found in text_calls::find(&text, from, self.tools) {
+            self.reply.text(&text[released..found.span.start]);
+            released = text.len() - text[found.span.end..].trim_start().len();
+            calls.extend(found.calls);
         }
-        self.reply.text(&held);
+        self.reply.text(&text[released..]);
         // A call that a model only weighs is followed by more thought, or by an answer.
         if !text.trim().is_empty() || self.reply.message().stop_reason == StopReason::Length {
-            return Vec::new();
+            return calls;
         }
         let thinking = self.reply.message().thinking();
-        let found = text_calls::find(&thinking, 0, self.tools)
+        let last = text_calls::find(&thinking, 0, self.tools)
+            .pop()
             .filter(|found| thinking[found.span.end..].trim().is_empty());
-        found.map(|found| found.calls).unwrap_or_default()
+        last.map(|found| found.calls).unwrap_or_default()
     }
 }

@@ -174,7 +174,7 @@ pub fn glm(body: &str) -> Parsed<'_> {
         .then(|| tags.call(name, rest, |value| value))
 }
 
-/// The tags of a dialect that writes arguments as pairs. Values are raw text, and may hold any tag.
+/// The tags of a dialect that writes arguments as pairs. Values are raw text.
 struct PairTags {
     key: &'static str,
     key_end: &'static str,
@@ -194,10 +194,14 @@ impl PairTags {
         }
     }
 
+    fn after_end<'a>(&self, text: &'a str) -> Option<&'a str> {
+        [self.end, "</tool_call>"].into_iter().find_map(|end| text.trim_start().strip_prefix(end))
+    }
+
     fn pairs<'a>(&self, mut rest: &'a str, trim: fn(&str) -> &str) -> Option<(JsonObject, &'a str)> {
         let mut arguments = JsonObject::new();
         loop {
-            if let Some(after) = rest.trim_start().strip_prefix(self.end) {
+            if let Some(after) = self.after_end(rest) {
                 return Some((arguments, after));
             }
             let (key, after_key) = rest.trim_start().strip_prefix(self.key)?.split_once(self.key_end)?;
@@ -208,9 +212,13 @@ impl PairTags {
             };
             let closes = |(at, tag): &(usize, &str)| {
                 let next = value[at + tag.len()..].trim_start();
-                next.starts_with(self.key) || next.starts_with(self.end)
+                next.starts_with(self.key) || self.after_end(next).is_some()
             };
             let (end, tag) = value.match_indices(self.value_end).find(closes)?;
+            // Its own closer is missing, and it has run on into the next pair or call.
+            if value[..end].contains(self.key) || value[..end].contains(self.end) {
+                return None;
+            }
             arguments.insert(key.trim().to_owned(), trim(&value[..end]).into());
             rest = &value[end + tag.len()..];
         }

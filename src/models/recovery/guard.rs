@@ -14,6 +14,8 @@ use crate::os::lock;
 const NUDGES: u32 = 2;
 const WARN_AT: usize = 3;
 const STOP_AT: usize = 6;
+/// A call whose result keeps changing may be waiting for something.
+const POLLING_LIMIT: usize = 30;
 /// The longest cycle of calls that counts as a repeat.
 const CYCLE_LIMIT: usize = 6;
 /// So many calls in a row that fail, however they differ, show a model that cannot work the tools.
@@ -34,22 +36,14 @@ pub struct ProgressGuard(Mutex<State>);
 
 #[derive(Debug, Default)]
 struct State {
-    /// A fingerprint of each call since the user last spoke.
+    /// Fingerprints of each call since the user last spoke: alone, and with its result.
     calls: Vec<u64>,
+    exchanges: Vec<u64>,
     nudges_in_a_row: u32,
     failures_in_a_row: u32,
 }
 
 impl State {
-    /// How many times in a row the latest call, or cycle of calls, has been made.
-    fn repeats(&self) -> usize {
-        let repeats_of = |length| {
-            let last = self.calls.rchunks_exact(length).next();
-            self.calls.rchunks_exact(length).take_while(|cycle| Some(*cycle) == last).count()
-        };
-        (1..=CYCLE_LIMIT).map(repeats_of).max().unwrap_or(0)
-    }
-
     fn nudge(&mut self, text: &str) -> Option<Message> {
         self.nudges_in_a_row += 1;
         (self.nudges_in_a_row <= NUDGES).then(|| Message::custom("tau.nudge", text))
@@ -67,8 +61,8 @@ impl Hook for ProgressGuard {
 
     async fn before_request(&self, _: &mut Conversation, _: &mut Vec<Message>, _: &Run) -> Result<()> {
         let state = lock(&self.0);
-        let how = if state.repeats() >= STOP_AT {
-            format!("it made the same call {STOP_AT} times in a row")
+        let how = if repeats(&state.exchanges) >= STOP_AT || repeats(&state.calls) >= POLLING_LIMIT {
+            format!("it made the same call {} times in a row", repeats(&state.calls))
         } else if state.failures_in_a_row >= FAILURE_LIMIT {
             format!("its last {FAILURE_LIMIT} calls all failed")
         } else {
@@ -92,9 +86,11 @@ impl Hook for ProgressGuard {
         (&call.name, &call.arguments).hash(&mut hasher);
         let mut state = lock(&self.0);
         state.calls.push(hasher.finish());
+        output.text.hash(&mut hasher);
+        state.exchanges.push(hasher.finish());
         state.nudges_in_a_row = 0;
         state.failures_in_a_row = if output.is_error { state.failures_in_a_row + 1 } else { 0 };
-        if state.repeats() >= WARN_AT {
+        if repeats(&state.exchanges) >= WARN_AT || repeats(&state.calls) + WARN_AT >= POLLING_LIMIT {
             output.text.push_str(WHILE_CIRCLING);
         }
     }
@@ -109,4 +105,13 @@ impl Hook for ProgressGuard {
             AFTER_EMPTY
         }))
     }
+}
+
+/// How many times in a row the latest item, or cycle of items, has come.
+fn repeats(items: &[u64]) -> usize {
+    let repeats_of = |length| {
+        let last = items.rchunks_exact(length).next();
+        items.rchunks_exact(length).take_while(|cycle| Some(*cycle) == last).count()
+    };
+    (1..=CYCLE_LIMIT).map(repeats_of).max().unwrap_or(0)
 }

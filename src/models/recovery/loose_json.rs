@@ -57,6 +57,8 @@ impl<'a> Parser<'a> {
             "true" | "True" => Ok(true.into()),
             "false" | "False" => Ok(false.into()),
             "null" | "None" => Ok(Value::Null),
+            // It would be rounded.
+            word if word.len() > 20 && !word.contains('.') && !self.rest.is_empty() => Err(Flaw::Malformed),
             word => word
                 .parse()
                 .map(Value::Number)
@@ -88,24 +90,30 @@ impl<'a> Parser<'a> {
             return Ok(None);
         };
         self.rest = &self.rest[1..];
-        let mut text = String::new();
+        let (mut text, mut is_escaped_properly) = (String::new(), true);
         loop {
             let (plain, rest) = self.rest.split_at(self.rest.find([quote, '\\']).ok_or(Flaw::CutOff)?);
             text.push_str(plain);
             self.rest = &rest[1..];
             if rest.starts_with(quote) {
-                return Ok(Some(text));
+                // Where other backslashes are meant as they stand, so are those of `\b` and `\f`.
+                return Ok(Some(if is_escaped_properly {
+                    text
+                } else {
+                    text.replace('\u{8}', "\\b").replace('\u{c}', "\\f")
+                }));
             }
-            self.escape(quote, &mut text)?;
+            is_escaped_properly &= self.escape(quote, &mut text)?;
         }
     }
 
-    fn escape(&mut self, quote: char, text: &mut String) -> Result<(), Flaw> {
+    /// Returns whether JSON has such an escape.
+    fn escape(&mut self, quote: char, text: &mut String) -> Result<bool, Flaw> {
         if let Some(first) = self.code_unit("u") {
             let second = if (0xD800..0xDC00).contains(&first) { self.code_unit("\\u") } else { None };
             let decoded = char::decode_utf16([first].into_iter().chain(second));
             text.extend(decoded.map(|unit| unit.unwrap_or(char::REPLACEMENT_CHARACTER)));
-            return Ok(());
+            return Ok(true);
         }
         let letter = self.rest.chars().next().ok_or(Flaw::CutOff)?;
         self.rest = &self.rest[letter.len_utf8()..];
@@ -118,9 +126,12 @@ impl<'a> Parser<'a> {
             '"' | '\\' | '/' => text.push(letter),
             _ if letter == quote => text.push(letter),
             // Most likely a regular expression or a Windows path, whose backslash is meant.
-            _ => text.extend(['\\', letter]),
+            _ => {
+                text.extend(['\\', letter]);
+                return Ok(false);
+            }
         }
-        Ok(())
+        Ok(true)
     }
 
     fn code_unit(&mut self, lead: &str) -> Option<u16> {

@@ -129,7 +129,10 @@ fn f09_a_call_that_is_only_shown_stays_text() {
         for shown in [
             format!("Write {written} to read a file."),
             format!("The model sent `{written}`"),
-            format!("For example:\n{written}"),
+            format!("For example:\nTo read a file\n{written}"),
+            format!("I will not run this, it is dangerous:\n{written}"),
+            format!("~~~\n{written}"),
+            format!("{written}\nThat is how a call is written."),
             format!("It goes:\n{written}\nThat is all there is to it."),
             format!("Like so\n````\n{written}\n````"),
         ] {
@@ -170,13 +173,14 @@ fn f10_f11_f12_spelling_is_mended() {
         ("read", "{path: 'a', offset: 2.0,}", r#"read {"path":"a","offset":2}"#),
         ("View", r#"{"filePath":"a"}"#, READ_A),
         ("functions.read_file", r#""{\"file\":\"a\"}""#, READ_A),
-        ("read", r#"{"file":"b","path":"a"}"#, r#"read {"file":"b","path":"a"}"#),
+        ("read", r#"{"file":"b","path":"a"}"#, READ_A),
         ("read", r#"{}{"arguments":{"path":"a"}}}"#, READ_A),
         ("write", r#"{"content":"\d \ud83d\ude00\u0041u0041"}"#, r#"write {"content":"\\d 😀Au0041"}"#),
         ("edit", r#"{"replaceAll":"True"}"#, r#"edit {"replace_all":true}"#),
         ("edit", r#"{"edits":"[{\"oldText\":\"a\nb\"}]"}"#, edits),
         ("edit", r#"{"edits":["{\"oldText\":\"a\\nb\"}"]}"#, edits),
         ("edit", "{\"edits\":{\"oldText\":\"a\nb\"}}", edits),
+        ("write", r#"{"content":"\bx\d","path":1.10}"#, r#"write {"content":"\\bx\\d","path":1.1}"#),
         ("read", r#"{"path": oops}"#, "read malformed"),
         ("write", r#"{"content":"say "hi"}"}"#, "write malformed"),
     ] {
@@ -211,6 +215,9 @@ fn f14_reasoning_is_split_from_the_answer() {
         ("x</think>y", "x", "y"),
         ("<think>never closed</thi", "never closed</thi", ""),
         ("<|channel>thought\nx<channel|>y", "x", "y"),
+        ("so it is 4. </think>4", "so it is 4.", "4"),
+        ("text.split(/</think>/)", "", "text.split(/</think>/)"),
+        ("Strip this:\n</think>\nout", "", "Strip this:\n</think>\nout"),
         ("Close it with `</think>`.", "", "Close it with `</think>`."),
         ("Use <think>x</think> tags", "", "Use <think>x</think> tags"),
         ("<thin air", "", "<thin air"),
@@ -312,4 +319,24 @@ async fn f16_f17_a_stalled_model_is_nudged_twice() {
     assert!(requests[1].last().unwrap().contains("empty") && requests[2].last().unwrap().contains("parsed"));
     assert_eq!(guarded(vec![say(""), say(""), say("")]).await.0, Outcome::ProviderError);
     assert_eq!(guarded(vec![malformed(), malformed(), malformed()]).await.0, Outcome::ToolError);
+}
+
+#[test]
+fn f11_every_call_of_a_plan_is_made_whatever_the_words_between() {
+    let call = DIALECTS[0];
+    for (text, count) in [
+        (format!("It doesn't look like the file exists.\n{call}"), 1),
+        (format!("Let me run it: {call}"), 1),
+        (format!("First:\n{call}\nThen:\n{call}"), 2),
+        (format!("{call}\nThen:\n{call}\nI will wait."), 2),
+    ] {
+        assert_eq!(read(&text).2, vec![READ_A; count], "{text}");
+    }
+}
+
+#[test]
+fn f02_a_value_without_its_closer_never_swallows_what_follows() {
+    let unclosed = "<function=write>\n<parameter=content>\nhello\n</function>\n</tool_call>";
+    assert_eq!(read(&format!("{unclosed}\n{}", DIALECTS[1])).2, ["write malformed", READ_A]);
+    assert_eq!(read(&DIALECTS[1].replace("</function>", "")).2, [READ_A]);
 }

@@ -7,7 +7,7 @@ use super::{Spelled, dialects};
 use crate::agent::ToolSpec;
 use crate::os::text;
 
-/// A sentence with one of these introduces an illustration.
+/// Before a colon, these introduce an illustration.
 const SHOWING: [&str; 16] = [
     "for example",
     "an example",
@@ -26,7 +26,21 @@ const SHOWING: [&str; 16] = [
     "format is",
     "format:",
 ];
+/// Before JSON without a tag, these introduce data.
+const QUOTING: [&str; 7] = [" is:", " was:", " are:", " reads:", " says:", " contains:", " returned:"];
+/// Next to a call, these say that it is not meant to run.
+const DISOWNING: [&str; 8] = [
+    "not run",
+    "n't run",
+    "never run",
+    "not execut",
+    "n't execut",
+    "that is how",
+    "this is how",
+    "an example",
+];
 
+/// Calls that stand together.
 #[derive(Debug)]
 pub struct Found {
     pub calls: Vec<Spelled>,
@@ -35,33 +49,38 @@ pub struct Found {
 
 /// Finds the calls that `text` makes at or after `from`.
 ///
-/// They must stand on their own and end the text. Tagged ones may also open it.
-pub fn find(text: &str, from: usize, tools: &[ToolSpec]) -> Option<Found> {
-    let mut examined = from;
+/// Each must stand on its own, and the last must end the text, unless a tagged one opens it.
+/// If any is only shown, none counts: half of a plan is worse than none.
+pub fn find(text: &str, from: usize, tools: &[ToolSpec]) -> Vec<Found> {
+    let (mut found, mut examined): (Vec<Found>, _) = (Vec::new(), from);
     for (offset, _) in markers::find(&text[from..], tools).filter(|(_, found)| *found == Match::Yes) {
         let start = from + offset;
-        if start < examined {
-            continue;
-        }
-        let before = &text[..start];
-        let is_tagged = text[start..].starts_with('<') || text[start..].starts_with("[TOOL");
-        if !stands_alone(before, is_tagged) {
+        if start < examined || !stands_alone(&text[..start], is_tagged(&text[start..])) {
             continue;
         }
         let (calls, rest) = run_of_calls(&text[start..], tools);
-        if calls.is_empty() {
-            continue;
-        }
-        examined = text.len() - rest.len();
-        let ends_the_text = rest.trim().is_empty();
-        let ends_a_line =
-            text[..examined].ends_with('\n') || rest.trim_start_matches([' ', '\r']).starts_with('\n');
-        let opens_the_text = is_tagged && before.trim().is_empty() && ends_a_line;
-        if opens_the_text || (ends_the_text && !is_in_code(before) && !is_introduced_as_example(before)) {
-            return Some(Found { calls, span: start..examined });
+        if !calls.is_empty() {
+            examined = text.len() - rest.len();
+            let ends_a_line =
+                text[..examined].ends_with('\n') || rest.lines().next().unwrap_or_default().trim().is_empty();
+            found.extend(ends_a_line.then_some(Found { calls, span: start..examined }));
         }
     }
-    None
+    let (Some(first), Some(last)) = (found.first(), found.last()) else { return found };
+    let opens = is_tagged(&text[first.span.start..]) && text[..first.span.start].trim().is_empty();
+    let after = text[last.span.end..].trim();
+    let prose_starts = [0].into_iter().chain(found.iter().map(|earlier| earlier.span.end));
+    let is_shown = |(found, prose_start): (&Found, usize)| {
+        let lead_in = &text[prose_start..found.span.start];
+        is_in_code(lead_in) || introduces_a_quote(lead_in, is_tagged(&text[found.span.start..]))
+    };
+    let is_made = (after.is_empty() || (opens && !mentions(after, &DISOWNING)))
+        && !found.iter().zip(prose_starts).any(is_shown);
+    if is_made { found } else { Vec::new() }
+}
+
+fn is_tagged(call: &str) -> bool {
+    call.starts_with('<') || call.starts_with("[TOOL")
 }
 
 fn run_of_calls<'a>(mut rest: &'a str, tools: &[ToolSpec]) -> (Vec<Spelled>, &'a str) {
@@ -83,20 +102,36 @@ fn stands_alone(before: &str, is_tagged: bool) -> bool {
     // Four spaces make a Markdown code block, and a tag that touches a word is no part of its sentence.
     (starts_a_line && (indent < 4 || unspaced.is_empty()))
         || (is_tagged
-            && (unspaced.ends_with(['.', '!', '。', '！']) || before.ends_with(char::is_alphanumeric)))
+            && (unspaced.ends_with(['.', '!', ':', '。', '！', '：'])
+                || before.ends_with(char::is_alphanumeric)))
 }
 
 /// Whether what follows `before` is inside a code fence or a code span.
 pub fn is_in_code(before: &str) -> bool {
-    let fences = before.lines().filter(|line| line.trim_start().starts_with("```")).count();
+    let fences = before
+        .lines()
+        .map(str::trim_start)
+        .filter(|line| line.starts_with("```") || line.starts_with("~~~"))
+        .count();
     let last_line = before.rsplit('\n').next().unwrap_or_default();
     fences % 2 == 1 || last_line.matches('`').count() % 2 == 1
 }
 
-fn is_introduced_as_example(before: &str) -> bool {
-    let lead_in = text::tail(before.trim_end(), 300).to_lowercase();
-    let last_line = lead_in.rsplit('\n').next().unwrap_or_default();
-    let last_sentence = last_line.replace("e.g. ", "e.g., ");
-    let last_sentence = last_sentence.rsplit(". ").next().unwrap_or_default();
-    SHOWING.iter().any(|phrase| last_sentence.contains(phrase))
+fn introduces_a_quote(lead_in: &str, is_tagged: bool) -> bool {
+    let lead_in = text::tail(lead_in.trim_end(), 400).replace("e.g. ", "e.g., ");
+    let paragraph = lead_in.rsplit("\n\n").next().unwrap_or_default();
+    let introductions = paragraph
+        .lines()
+        .map(|line| line.rsplit(". ").next().unwrap_or(line).trim_end())
+        .filter(|sentence| sentence.ends_with(':'));
+    introductions.into_iter().any(|sentence| {
+        mentions(sentence, &SHOWING)
+            || mentions(sentence, &DISOWNING)
+            || (!is_tagged && mentions(sentence, &QUOTING))
+    })
+}
+
+fn mentions(text: &str, phrases: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    phrases.iter().any(|phrase| text.contains(phrase))
 }

@@ -93,7 +93,7 @@ impl ThinkSplitter {
                 text.push_str(before);
                 if !found {
                     (before.len(), None)
-                } else if text.ends_with([' ', '"', '\'']) || text.contains(LONE.0) || is_in_code(text) {
+                } else if !ends_a_thought(text) || text.contains(LONE.0) || is_in_code(text) {
                     // The answer is talking about the tag.
                     (before.len(), Some(State::Answer))
                 } else {
@@ -122,4 +122,14 @@ fn up_to<'a>(text: &'a str, tag: &str) -> (&'a str, bool) {
     }
     let unfinished = text.rfind(&tag[..1]).filter(|at| tag.starts_with(&text[*at..]));
     (&text[..unfinished.unwrap_or(text.len())], false)
+}
+
+/// Reasoning ends with a sentence, a line or a bare word. A tag in mid-sentence or in code follows other things.
+fn ends_a_thought(text: &str) -> bool {
+    let words = text.trim_end();
+    let ends_a_line = text[words.len()..].contains('\n') && !words.ends_with(':');
+    words.is_empty()
+        || ends_a_line
+        || words.ends_with(['.', '!', '?', '。'])
+        || text.ends_with(char::is_alphanumeric)
 }

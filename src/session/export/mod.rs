@@ -23,16 +23,18 @@ keywords! {
 pub fn save(session: &Session, format: Option<Format>, destination: &Path) -> Result<PathBuf> {
     let suffix =
         destination.extension().filter(|_| !destination.is_dir()).map(|suffix| suffix.to_string_lossy());
-    let format =
-        format.or_else(|| suffix.as_ref()?.replace("markdown", "md").parse().ok()).unwrap_or(Format::Html);
-    let file = if suffix.is_some() {
-        destination.to_owned()
-    } else {
-        destination.join(format!("{}.{format}", session.id()))
-    };
-    if file.exists() && session.path().is_some_and(|own| own.canonicalize().ok() == file.canonicalize().ok())
-    {
-        return Err(Error::file("export to", &file, "it is the session itself").hint("name another file"));
+    let by_suffix =
+        || suffix.as_ref().map_or(Ok(Format::Html), |suffix| suffix.replace("markdown", "md").parse());
+    let format = format
+        .map_or_else(by_suffix, Ok)
+        .map_err(|cause| Error::invalid(format!("the suffix {cause}")).hint("or give --format"))?;
+    let own_name = format!("{}.{format}", session.id());
+    let file = if suffix.is_some() { destination.to_owned() } else { destination.join(&own_name) };
+    // Only an earlier export of this session is surely safe to replace.
+    if file.exists() && (!file.ends_with(own_name) || format == Format::Jsonl) {
+        return Err(
+            Error::file("export to", &file, "it exists").hint("name a new file, or delete that one first")
+        );
     }
     files::replace_private(&file, &render(session, format))
         .map_err(|cause| Error::file("write", &file, cause))?;

@@ -1,9 +1,10 @@
 //! `bash`: a shell command that cannot hang tau or fill its memory.
 
 mod capture;
+mod confined;
+mod denial;
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,11 +17,10 @@ use tokio::net::unix::pipe;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{parse, schema};
+use super::{Gate, parse, schema};
 use crate::agent::{Effect, JsonObject, Tool, ToolContext, ToolOutput, ToolSpec};
-use crate::config::Config;
 use crate::os::lock;
-use crate::os::process::{self, Process, Processes};
+use crate::os::process::{self, Process};
 use capture::Capture;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
@@ -44,11 +44,7 @@ const UNATTENDED: [(&str, &str); 10] = [
 ];
 
 pub struct Bash {
-    cwd: PathBuf,
-    prefix: Option<String>,
-    default_timeout: Duration,
-    key_variables: Vec<String>,
-    processes: Arc<Processes>,
+    gate: Arc<Gate>,
     /// Files that hold long output. They are removed with the tool.
     spills: Mutex<Vec<tempfile::TempPath>>,
 }
@@ -85,13 +81,67 @@ impl Tool for Bash {
         let asked = seconds
             .filter(|seconds| *seconds > 0.0)
             .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(LONGEST_TIMEOUT));
-        let limit = asked.unwrap_or(self.default_timeout).min(LONGEST_TIMEOUT);
+        let limit = asked
+            .unwrap_or(Duration::from_secs(self.gate.config.settings.shell.timeout_seconds.get()))
+            .min(LONGEST_TIMEOUT);
+        let output = if self.gate.is_off() {
+            self.execute(self.plain_command(), &command, limit, &context).await
+        } else {
+            self.run_confined(&command, limit, &context).await
+        }?;
+        if output.details["exit_code"] == 0 {
+            self.gate.note_command_succeeded();
+        }
+        Ok(output)
+    }
+}
+
+impl Bash {
+    pub fn new(gate: Arc<Gate>) -> Self {
+        Self { gate, spills: Mutex::default() }
+    }
+
+    /// Runs what the user typed: outside the sandbox, and for as long as they watch it.
+    pub async fn run_typed(&self, script: &str, context: &ToolContext) -> ToolOutput {
+        self.execute(self.plain_command(), script, LONGEST_TIMEOUT, context)
+            .await
+            .unwrap_or_else(ToolOutput::error)
+    }
+
+    fn program(&self) -> &'static str {
+        if process::is_installed("bash") { "bash" } else { "/bin/sh" }
+    }
+
+    fn plain_command(&self) -> Command {
+        let mut command = Command::new(self.program());
+        command.current_dir(&self.gate.config.paths.cwd);
+        command
+    }
+
+    async fn execute(
+        &self,
+        mut shell: Command,
+        script: &str,
+        limit: Duration,
+        context: &ToolContext,
+    ) -> Result<ToolOutput, String> {
+        let config = &self.gate.config;
+        let prefixed = config
+            .settings
+            .shell
+            .command_prefix
+            .as_ref()
+            .map_or_else(|| script.to_owned(), |prefix| format!("{prefix}\n{script}"));
+        shell.args(["-c", "--", &prefixed]).env("PWD", &config.paths.cwd).envs(UNATTENDED);
+        for variable in config.key_variables() {
+            shell.env_remove(variable);
+        }
         let failed = |cause| format!("The command could not be run: {cause}.");
 
         let started = Instant::now();
-        let (mut process, mut pipe) = self.processes.spawn(self.command(&command)).map_err(failed)?;
+        let (mut process, mut pipe) = self.gate.shell.processes.spawn(shell).map_err(failed)?;
         let mut capture = Capture::new(context.output_limit);
-        let end = watch(&mut process, &mut pipe, &mut capture, limit, &context).await.map_err(failed)?;
+        let end = watch(&mut process, &mut pipe, &mut capture, limit, context).await.map_err(failed)?;
         if !matches!(end, End::Exited(_)) {
             process.terminate().await;
         }
@@ -101,11 +151,11 @@ impl Tool for Bash {
                 tokio::io::copy(&mut pipe.take(OUTPUT_LIMIT), &mut tokio::io::sink()).await
             });
         }
-        self.processes.forget_ended();
+        self.gate.shell.processes.forget_ended();
 
         let (output, spill) = capture.finish();
         let details = json!({
-            "command": command,
+            "command": script,
             "exit_code": if let End::Exited(status) = end { status.code() } else { None },
             "timed_out": matches!(end, End::TimedOut),
             "cancelled": matches!(end, End::Aborted),
@@ -118,30 +168,6 @@ impl Tool for Bash {
             text: report(output, &end, limit),
             details,
         })
-    }
-}
-
-impl Bash {
-    pub fn new(config: &Config, processes: Arc<Processes>) -> Self {
-        Self {
-            cwd: config.paths.cwd.clone(),
-            prefix: config.settings.shell.command_prefix.clone(),
-            default_timeout: Duration::from_secs(config.settings.shell.timeout_seconds.get()),
-            key_variables: config.key_variables(),
-            processes,
-            spills: Mutex::default(),
-        }
-    }
-
-    fn command(&self, script: &str) -> Command {
-        let mut command = Command::new(if process::is_installed("bash") { "bash" } else { "/bin/sh" });
-        let script =
-            self.prefix.as_ref().map_or_else(|| script.to_owned(), |prefix| format!("{prefix}\n{script}"));
-        command.args(["-c", "--", &script]).current_dir(&self.cwd).envs(UNATTENDED);
-        for variable in &self.key_variables {
-            command.env_remove(variable);
-        }
-        command
     }
 }
 

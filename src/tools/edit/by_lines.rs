@@ -5,13 +5,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use similar::{Algorithm, DiffTag};
 
 use super::splice::{File, Splice};
-use super::view::plain;
 use crate::os::text;
 
 const TAB_WIDTHS: [usize; 3] = [4, 2, 8];
 const NEAREST_LINES: usize = 12;
 
-/// Replaces the one run of lines that equals `old` but for white space. New lines are indented to fit.
+/// Replaces the one run of lines that equals `old` but for the white space at their ends. New lines are indented to fit.
 pub fn splice(file: &File<'_>, old: &str, new: &str) -> Result<Option<Splice>, String> {
     let lines: Vec<_> = file.view.text.split_inclusive('\n').collect();
     let [old_lines, new_lines] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
@@ -34,7 +33,12 @@ pub fn splice(file: &File<'_>, old: &str, new: &str) -> Result<Option<Splice>, S
     let first = match found.as_slice() {
         [] => return Ok(None),
         [only] => *only,
-        several => return Err(file.ambiguous(several.iter().map(|line| offsets[*line]).collect())),
+        several => {
+            return Err(format!(
+                "old_string is not in it, but is there {} times with other white space. Read it, and copy that exactly.",
+                several.len()
+            ));
+        }
     };
     let Some(indent) = Indent::between(&old_lines, &lines[first..]) else { return Ok(None) };
 
@@ -61,9 +65,7 @@ pub fn splice(file: &File<'_>, old: &str, new: &str) -> Result<Option<Splice>, S
 
 fn key(line: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
-    for word in line.split_whitespace() {
-        word.chars().map(plain).chain([' ']).for_each(|c| c.hash(&mut hasher));
-    }
+    line.trim().hash(&mut hasher);
     hasher.finish()
 }
 
@@ -89,6 +91,9 @@ impl Indent {
     }
 
     fn apply(&self, line: &str) -> String {
+        if self.shift == 0 && !self.uses_tabs {
+            return line.to_owned();
+        }
         let (columns, rest) =
             ((width(line, self.tab_width) + self.shift).max(0).cast_unsigned(), line.trim_start());
         let tabs = if self.uses_tabs { columns / self.tab_width } else { 0 };

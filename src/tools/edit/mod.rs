@@ -21,7 +21,6 @@ use crate::os::{files, text};
 use splice::Replacement;
 
 pub const FILE_LIMIT: u64 = 64 << 20;
-const PATCH_LIMIT: usize = 32 << 10;
 const DIFF_TIME: Duration = Duration::from_millis(200);
 
 pub struct Edit(pub Arc<Workspace>);
@@ -31,6 +30,7 @@ struct Arguments {
     path: String,
     /// tau-ai's form: several replacements, all or none.
     edits: Option<Vec<Replacement>>,
+    replace_all: Option<bool>,
 }
 
 #[async_trait]
@@ -49,14 +49,17 @@ impl Tool for Edit {
         Effect::Write
     }
 
-    async fn run(&self, arguments: JsonObject, _: ToolContext) -> Result<ToolOutput, String> {
-        let Arguments { path, edits } = parse(self, arguments.clone())?;
+    async fn run(&self, arguments: JsonObject, context: ToolContext) -> Result<ToolOutput, String> {
+        let Arguments { path, edits, replace_all } = parse(self, arguments.clone())?;
         let replacements = match edits.filter(|edits| !edits.is_empty()) {
-            Some(edits) => edits,
+            Some(edits) => edits
+                .into_iter()
+                .map(|edit| Replacement { replace_all: edit.replace_all.or(replace_all), ..edit })
+                .collect(),
             None => vec![parse(self, arguments)?],
         };
-        let workspace = self.0.clone();
-        blocking(move || edit(&workspace, &workspace.paths.resolve(path), &replacements)).await
+        let (workspace, path) = (self.0.clone(), self.0.gate.writable(&path, &context).await?);
+        blocking(move || edit(&workspace, &path, &replacements)).await
     }
 }
 
@@ -80,9 +83,5 @@ fn edit(workspace: &Workspace, path: &Path, replacements: &[Replacement]) -> Res
     } else {
         workspace.note_seen(path, Stamp::of(path));
     }
-    let (before, after) = (text::decode(&before), text::decode(&after));
-    let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(before.as_ref(), after.as_ref());
-    let patch = diff.unified_diff().header(&shown, &shown).to_string();
-    let details = json!({ "path": path.to_string_lossy(), "changed": true, "patch": text::shorten(&patch, PATCH_LIMIT) });
-    Ok(ToolOutput::new(report).with_details(details))
+    Ok(ToolOutput::new(report).with_details(workspace.record_change(path, &before, &after)))
 }

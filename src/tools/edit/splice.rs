@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 use serde::Deserialize;
 use similar::{Algorithm, DiffTag};
 
@@ -37,14 +37,7 @@ pub fn apply(
     let text =
         encoding.decode_without_bom_handling_and_without_replacement(body).ok_or("it is damaged UTF-16.")?;
     let (edited, count) = apply_to_body(text.as_bytes(), replacements, is_tolerant)?;
-    let to_bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
-    Ok((
-        bom.iter()
-            .copied()
-            .chain(String::from_utf8_lossy(&edited).encode_utf16().flat_map(to_bytes))
-            .collect(),
-        count,
-    ))
+    Ok((crate::os::text::encode_like(bom, &String::from_utf8_lossy(&edited)), count))
 }
 
 fn apply_to_body(
@@ -145,6 +138,13 @@ impl<'a> File<'a> {
     /// What `old` and `new` share is copied from the file, so it keeps its own spelling and endings.
     fn splice(&self, view: &View, span: Range<usize>, old: &str, new: &str) -> Result<Splice, String> {
         let range = view.byte_offset(span.start)..view.byte_offset(span.end);
+        // In Shift-JIS and its kin, a letter after a high byte may be half of a character.
+        if self.is_foreign
+            && self.bytes[..range.start].last() >= Some(&0x81)
+            && (0x40..0x7f).contains(&self.bytes[range.start])
+        {
+            return Err("the match may start inside a character. Start old_string earlier.".to_owned());
+        }
         if self.encode(old, range.start).is_ok_and(|old| old == self.bytes[range.clone()]) {
             return Ok((range.clone(), self.encode(new, range.start)?));
         }
@@ -181,7 +181,7 @@ impl<'a> File<'a> {
         Ok(if is_crlf { text.replace('\n', "\r\n") } else { text.to_owned() }.into_bytes())
     }
 
-    pub fn ambiguous(&self, offsets: Vec<usize>) -> String {
+    fn ambiguous(&self, offsets: Vec<usize>) -> String {
         let lines: Vec<_> =
             offsets.iter().take(8).map(|offset| (self.line_of(*offset) + 1).to_string()).collect();
         format!(

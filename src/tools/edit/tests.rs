@@ -48,6 +48,8 @@ fn f36_a_miss_shows_the_nearest_lines_and_ambiguity_is_refused() {
     let miss = edited("one\nlet total = price * 2;\nthree\n", "let total = price * 3;", "x").unwrap_err();
     assert!(miss.ends_with("from line 2:\nlet total = price * 2;"), "{miss}");
     assert!(edited("x\ny\nx\n", "x", "z").unwrap_err().contains("2 times (lines 1, 3)"));
+    assert!(edited("x = 'a   b'; y = 1", "x = 'a b'; y = 1", "x = 'a b'; y = 2").is_err());
+    assert!(edited(b"\x83A", "A", "B").unwrap_err().contains("inside a character"));
     assert!(edited("aaa", "aa", "b").unwrap_err().contains("2 times"));
     assert!(edited("a \n\tb\na  \n\tb\n", "a\n    b", "c").unwrap_err().contains("2 times"));
     assert!(edited("a\n  b\n      c\n", "a\nb\nc", "d").is_err(), "the indentation is a guess");

@@ -1,0 +1,65 @@
+//! The `Approver` trait: whoever may say yes or no to a call.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+
+use super::{Effect, ToolCall, Verdict};
+
+#[async_trait]
+#[expect(unused_variables, reason = "the defaults ask nobody, but name their parameters")]
+pub trait Approver: Send + Sync {
+    /// Has the last word on every call, and so sees its final arguments.
+    async fn approve(&self, call: &ToolCall, effect: Effect) -> Verdict {
+        Verdict::Allow
+    }
+
+    /// A call needs one thing more than the policy gives. `subject` is its command or path.
+    async fn permit(&self, permission: &Permission, subject: &str) -> Answer {
+        Answer::No
+    }
+}
+
+/// Nobody is there to ask: what the policy allows runs, and nothing else does.
+#[derive(Clone, Copy, Debug)]
+pub struct Unattended;
+
+impl Approver for Unattended {}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Permission {
+    Network,
+    Write(PathBuf),
+    /// To run one command outside the sandbox, for this reason.
+    Unconfined(String),
+    /// To change the project in this turn without a snapshot, for this reason.
+    NoUndo(String),
+}
+
+impl Permission {
+    /// Whether it is narrow enough to be given for longer than one call.
+    pub fn can_last(&self) -> bool {
+        matches!(self, Self::Network | Self::Write(_))
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Network => f.write_str("the network"),
+            Self::Write(path) => write!(f, "writing to {}", path.display()),
+            Self::Unconfined(reason) => write!(f, "running outside the sandbox, since {reason}"),
+            Self::NoUndo(reason) => write!(f, "changes that cannot be undone, since {reason}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    No,
+    Once,
+    Session,
+    /// For this project, from now on.
+    Always,
+}

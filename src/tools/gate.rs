@@ -1,0 +1,176 @@
+//! Holds calls to the access policy, and asks the user where it says no.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use crate::agent::{Answer, Approver, Events, Permission, ToolContext};
+use crate::config::{Config, Grants, Repository, SandboxMode, save_grant};
+use crate::os::process::Processes;
+use crate::os::sandbox::{Access, Plan, Sandbox};
+use crate::os::{files, lock};
+
+/// What outlives a reload of the settings. Dropping it ends the commands that still run.
+#[derive(Debug, Default)]
+pub struct Shell {
+    pub(super) processes: Processes,
+    pub(super) sandbox: Sandbox,
+    /// What the user has allowed for this session.
+    grants: Mutex<Grants>,
+}
+
+impl Shell {
+    pub fn forget_grants(&self) {
+        *lock(&self.grants) = Grants::default();
+    }
+}
+
+#[derive(Debug)]
+pub struct Gate {
+    pub config: Arc<Config>,
+    pub shell: Arc<Shell>,
+    repository: Mutex<Option<Repository>>,
+    refusal: Mutex<Option<Refusal>>,
+}
+
+/// The latest call that was refused outright.
+#[derive(Debug)]
+struct Refusal {
+    what: String,
+    command_succeeded_since: bool,
+}
+
+impl Gate {
+    pub fn new(config: Arc<Config>, shell: Arc<Shell>) -> Self {
+        Self { config, shell, repository: Mutex::default(), refusal: Mutex::default() }
+    }
+
+    pub fn is_off(&self) -> bool {
+        self.config.settings.sandbox.mode == SandboxMode::Off
+    }
+
+    /// Looked for again until there is one, since a command may make it.
+    pub fn repository(&self) -> Option<Repository> {
+        let mut repository = lock(&self.repository);
+        *repository = repository.take().or_else(|| Repository::find(&self.config.paths.project_root));
+        repository.clone()
+    }
+
+    /// The policy now, with what has been allowed `once`.
+    pub fn plan(&self, once: &[Permission]) -> Plan {
+        let mut grants = lock(&self.shell.grants).clone();
+        once.iter().for_each(|permission| grant(&mut grants, permission));
+        self.config.plan(&grants, self.repository().as_ref())
+    }
+
+    /// The real path, if the model may see what is there.
+    pub fn readable(&self, written: &str, context: &ToolContext) -> Result<PathBuf, String> {
+        let path = files::real_path(&self.config.paths.resolve(written));
+        // Under /proc are the environment and the memory of tau itself.
+        let is_process = path
+            .strip_prefix("/proc")
+            .is_ok_and(|rest| rest.to_string_lossy().starts_with(|c: char| c.is_ascii_digit()));
+        if (is_process && !self.is_off()) || self.config.read_rules().access(&path) == Access::Hidden {
+            return Err(self.refuse(
+                format!("reading {written}, which holds credentials"),
+                "--sandbox off",
+                &context.events,
+            ));
+        }
+        Ok(path)
+    }
+
+    /// The real path, if the model may write there.
+    pub async fn writable(&self, written: &str, context: &ToolContext) -> Result<PathBuf, String> {
+        let path = files::real_path(&self.config.paths.resolve(written));
+        if self.is_off() {
+            return Ok(path);
+        }
+        match self.plan(&[]).rules.access(&path) {
+            Access::Writable => return Ok(path),
+            Access::ReadOnly => {}
+            Access::Hidden | Access::Protected => {
+                return Err(self.refuse(
+                    format!("writing {written}, which is protected"),
+                    "--sandbox off",
+                    &context.events,
+                ));
+            }
+        }
+        let permission = Permission::Write(grantable(&path).to_owned());
+        if self.ask(&permission, written, &*context.approver, &context.events).await {
+            return Ok(path);
+        }
+        let why = self.config.read_only_reason().unwrap_or("it is outside the project");
+        Err(self.refuse(
+            format!("writing {}: {why}", self.config.paths.display(&path)),
+            &flag_for(&permission),
+            &context.events,
+        ))
+    }
+
+    /// Asks the user, and keeps the answer for as long as they say.
+    pub async fn ask(
+        &self,
+        permission: &Permission,
+        subject: &str,
+        approver: &dyn Approver,
+        events: &Events,
+    ) -> bool {
+        let answer = approver.permit(permission, subject).await;
+        if matches!(answer, Answer::Session | Answer::Always) {
+            grant(&mut lock(&self.shell.grants), permission);
+        }
+        if answer == Answer::Always
+            && let Err(error) = save_grant(&self.config.paths, permission)
+        {
+            events.notice(format!("allowed for this session only: {error}"));
+        }
+        answer != Answer::No
+    }
+
+    /// Tells the user what was refused, and returns the words for the model.
+    pub fn refuse(&self, what: String, flag: &str, events: &Events) -> String {
+        events.notice(format!("denied {what} ({flag} allows it)"));
+        let told = format!("Denied: {what}. Do not try to get around this; do without, or tell the user.");
+        *lock(&self.refusal) = Some(Refusal { what, command_succeeded_since: false });
+        told
+    }
+
+    pub fn note_file_changed(&self) {
+        lock(&self.refusal).take();
+    }
+
+    pub fn note_command_succeeded(&self) {
+        lock(&self.refusal).iter_mut().for_each(|refusal| refusal.command_succeeded_since = true);
+    }
+
+    /// What was refused in this run, unless a change succeeded after it.
+    pub fn take_refusal(&self, files_changed: bool) -> Option<String> {
+        lock(&self.refusal)
+            .take()
+            .filter(|refusal| !(refusal.command_succeeded_since && files_changed))
+            .map(|refusal| refusal.what)
+    }
+}
+
+fn grant(grants: &mut Grants, permission: &Permission) {
+    match permission {
+        Permission::Network => grants.allow_net = true,
+        Permission::Write(path) => grants.allow_write.push(path.clone()),
+        Permission::Unconfined(_) | Permission::NoUndo(_) => {}
+    }
+}
+
+/// Only what exists can be made writable.
+pub fn grantable(path: &Path) -> &Path {
+    path.ancestors().find(|folder| folder.exists()).unwrap_or(path)
+}
+
+pub fn flag_for(permission: &Permission) -> String {
+    match permission {
+        Permission::Network => "--allow-net".to_owned(),
+        Permission::Write(path) => format!("--allow-write {}", path.display()),
+        Permission::Unconfined(_) => "--sandbox off".to_owned(),
+        Permission::NoUndo(_) => "--no-undo".to_owned(),
+    }
+}

@@ -1,0 +1,295 @@
+//! The turns that changed a project, and taking them back or doing them again.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::scan::{Name, Stat};
+use super::store::{MANIFEST, Manifest, Store, Version};
+use crate::config::Paths;
+use crate::os::{files, text};
+
+const TURNS: &str = "turns-1";
+const OPEN: &str = "open-";
+const KEPT_TURNS: usize = 50;
+/// Older turns go once all of them hold this many bytes.
+const KEPT_BYTES: u64 = 2 << 30;
+const UNUSED_STORE: Duration = Duration::from_hours(30 * 24);
+const DIFF_FILE_LIMIT: u64 = 4 << 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Change {
+    name: Name,
+    before: Option<Version>,
+    after: Option<Version>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Turns {
+    done: Vec<Vec<Change>>,
+    undone: Vec<Vec<Change>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Direction {
+    Undo,
+    Redo,
+}
+
+/// What an undo or a redo did to one file.
+#[derive(Debug, PartialEq)]
+pub enum Moved {
+    Restored,
+    Removed,
+    /// It has been changed since, so it was left alone.
+    Kept,
+    Failed(String),
+}
+
+/// A project's store, locked while this exists.
+pub struct History {
+    store: Store,
+    _lock: File,
+}
+
+/// A turn whose first snapshot has been taken.
+pub struct OpenTurn {
+    pub(super) mirror: PathBuf,
+    store: Store,
+    before: Manifest,
+    /// A copy of `before`. While it is locked its turn is running; unlocked, its process has died.
+    marker: (PathBuf, File),
+}
+
+impl History {
+    pub fn open(paths: &Paths) -> io::Result<Self> {
+        let stores = paths
+            .state_file("snapshots")
+            .ok_or_else(|| io::Error::other("there is no home folder to keep snapshots in"))?;
+        let name = text::digest(paths.project_root.as_os_str().as_encoded_bytes(), 8);
+        let history = Self::lock(Store {
+            root: paths.project_root.clone(),
+            folder: files::real_path(&stores).join(name),
+        })?;
+        for (_, marker) in history.store.entries(OPEN) {
+            if File::open(&marker)?.try_lock().is_ok() {
+                history.close(&history.store.load(&marker), &marker)?;
+            }
+        }
+        Ok(history)
+    }
+
+    fn lock(store: Store) -> io::Result<Self> {
+        Ok(Self { _lock: store.lock()?, store })
+    }
+
+    pub(super) fn mirror(&self) -> PathBuf {
+        self.store.folder.join("git")
+    }
+
+    pub(super) fn begin_turn(self) -> io::Result<OpenTurn> {
+        let (before, is_same) = self.store.snapshot(&self.store.load(MANIFEST), false)?;
+        if !is_same || before.files.is_empty() {
+            self.store.save(MANIFEST, &before)?;
+        }
+        let path = self.store.folder.join(format!("{OPEN}{}", fastrand::u64(..)));
+        fs::hard_link(self.store.folder.join(MANIFEST), &path)
+            .or_else(|_| fs::copy(self.store.folder.join(MANIFEST), &path).map(drop))?;
+        let marker = File::open(&path)?;
+        marker.lock_shared()?;
+        Ok(OpenTurn { mirror: self.mirror(), store: self.store, before, marker: (path, marker) })
+    }
+
+    /// Records what has changed since `before`, as one turn.
+    fn close(&self, before: &Manifest, marker: &Path) -> io::Result<Vec<PathBuf>> {
+        let (after, is_same) = self.store.snapshot(before, true)?;
+        // Another turn may have written the manifest since, and its packs are about to be pruned.
+        if !is_same || Stat::of(marker) != Stat::of(&self.store.folder.join(MANIFEST)) {
+            self.store.save(MANIFEST, &after)?;
+        }
+        let changes = changes(before, &after);
+        let changed = changes.iter().map(|change| self.store.root.join(change.name.path())).collect();
+        let mut turns: Turns = self.store.load(TURNS);
+        if !changes.is_empty() {
+            turns.done.push(changes);
+            turns.undone.clear();
+            let size = |turn: &Vec<Change>| {
+                turn.iter()
+                    .flat_map(|change| [change.before, change.after])
+                    .flatten()
+                    .map(|version| version.length)
+                    .sum::<u64>()
+            };
+            let newer_bytes = turns
+                .done
+                .iter()
+                .rev()
+                .scan(0, |total, turn| Some(std::mem::replace(total, *total + size(turn))));
+            let kept = newer_bytes.take(KEPT_TURNS).take_while(|bytes| *bytes <= KEPT_BYTES).count();
+            turns.done.drain(..turns.done.len() - kept);
+            self.store.save(TURNS, &turns)?;
+        }
+        fs::remove_file(marker)?;
+        self.prune(&turns, &after);
+        Ok(changed)
+    }
+
+    fn prune(&self, turns: &Turns, current: &Manifest) {
+        // Another turn's first snapshot may be all that still uses a pack.
+        if self.store.entries(OPEN).is_empty() {
+            let in_turns = turns
+                .done
+                .iter()
+                .chain(&turns.undone)
+                .flatten()
+                .flat_map(|change| [change.before, change.after])
+                .flatten();
+            let mut used: Vec<_> = in_turns
+                .map(|version| version.pack)
+                .chain(current.files.iter().map(|(.., version)| version.pack))
+                .collect();
+            used.dedup();
+            self.store.remove_packs_but(&used.into_iter().collect());
+        }
+        let is_unused = |store: &PathBuf| {
+            fs::metadata(store.join("lock"))
+                .and_then(|lock| lock.modified())
+                .is_ok_and(|used| used.elapsed().is_ok_and(|idle| idle > UNUSED_STORE))
+        };
+        let stores =
+            self.store.folder.parent().and_then(|all| all.read_dir().ok()).into_iter().flatten().flatten();
+        stores.map(|entry| entry.path()).filter(is_unused).for_each(|store| drop(fs::remove_dir_all(store)));
+    }
+
+    /// Takes back the last turn, or does the last undone one again. Empty if there is none.
+    pub fn step(&self, direction: Direction) -> io::Result<Vec<(PathBuf, Moved)>> {
+        let mut turns: Turns = self.store.load(TURNS);
+        let (from, to) = if direction == Direction::Undo {
+            (&mut turns.done, &mut turns.undone)
+        } else {
+            (&mut turns.undone, &mut turns.done)
+        };
+        let Some(turn) = from.pop() else { return Ok(Vec::new()) };
+        let mut steps: Vec<_> = turn
+            .iter()
+            .map(|change| match direction {
+                Direction::Undo => (&change.name, change.after, change.before),
+                Direction::Redo => (&change.name, change.before, change.after),
+            })
+            .collect();
+        // Removals first, since a file may stand where a folder has to be.
+        steps.sort_by_key(|(.., wanted)| wanted.is_some());
+        let mut moved = BTreeMap::new();
+        for (name, expected, wanted) in
+            steps.into_iter().filter(|(name, _, wanted)| !self.store.holds(name, wanted.as_ref()))
+        {
+            let result =
+                match self.store.in_project(name).filter(|_| self.store.holds(name, expected.as_ref())) {
+                    Some(path) => {
+                        self.put(&path, wanted).unwrap_or_else(|cause| Moved::Failed(cause.to_string()))
+                    }
+                    None => Moved::Kept,
+                };
+            moved.insert(self.store.root.join(name.path()), result);
+        }
+        if moved.is_empty() {
+            moved.extend(turn.iter().map(|change| (self.store.root.join(change.name.path()), Moved::Kept)));
+        }
+        // After a failure the turn stays, so that the same command can finish the job.
+        if !moved.values().any(|result| matches!(result, Moved::Failed(_))) {
+            to.push(turn);
+            self.store.save(TURNS, &turns)?;
+        }
+        Ok(moved.into_iter().collect())
+    }
+
+    fn put(&self, path: &Path, version: Option<Version>) -> io::Result<Moved> {
+        let Some(version) = version else {
+            fs::remove_file(path)?;
+            // Only empty folders can be removed so.
+            path.ancestors()
+                .skip(1)
+                .take_while(|folder| *folder != self.store.root)
+                .try_for_each(fs::remove_dir)
+                .ok();
+            return Ok(Moved::Removed);
+        };
+        let (bytes, folder) = (self.store.read(&version)?, path.parent().unwrap_or(path));
+        fs::create_dir_all(folder)?;
+        if version.is_link() {
+            files::optional(fs::remove_file(path))?;
+            symlink(OsString::from_vec(bytes), path)?;
+        } else {
+            if path.is_symlink() || path.metadata().is_ok_and(|found| found.permissions().readonly()) {
+                fs::remove_file(path)?;
+            }
+            files::replace(path, &bytes)
+                .and_then(|()| fs::set_permissions(path, Permissions::from_mode(version.mode)))?;
+        }
+        Ok(Moved::Restored)
+    }
+
+    /// The last turn as a unified diff. Empty if there is none.
+    pub fn diff(&self) -> io::Result<String> {
+        let turns: Turns = self.store.load(TURNS);
+        let mut patch = String::new();
+        for change in turns.done.last().into_iter().flatten() {
+            let name = change.name.path().display();
+            let text_of = |version: Option<Version>| match version {
+                Some(version) if version.length > DIFF_FILE_LIMIT => Ok(None),
+                Some(version) => self
+                    .store
+                    .read(&version)
+                    .map(|bytes| Some(text::decode(&bytes).into_owned()).filter(|text| !text.contains('\0'))),
+                None => Ok(Some(String::new())),
+            };
+            let label = |side, version: Option<Version>| {
+                version.map_or("/dev/null".to_owned(), |_| format!("{side}/{name}"))
+            };
+            match (text_of(change.before)?, text_of(change.after)?) {
+                (Some(before), Some(after)) if before != after => patch.push_str(&text::unified_diff(
+                    &before,
+                    &after,
+                    &label('a', change.before),
+                    &label('b', change.after),
+                )),
+                _ => patch.push_str(&format!("Changed, with no lines to show: {name}\n")),
+            }
+        }
+        Ok(patch)
+    }
+}
+
+impl OpenTurn {
+    /// Returns the files that the turn changed.
+    pub(super) fn finish(self) -> io::Result<Vec<PathBuf>> {
+        History::lock(self.store)?.close(&self.before, &self.marker.0)
+    }
+}
+
+fn changes(before: &Manifest, after: &Manifest) -> Vec<Change> {
+    let (mut changes, mut old) = (Vec::new(), before.files.iter().peekable());
+    let gone = |(name, _, version): &(Name, _, Version)| Change {
+        name: name.clone(),
+        before: Some(*version),
+        after: None,
+    };
+    for (name, _, version) in &after.files {
+        changes.extend(std::iter::from_fn(|| old.next_if(|(other, ..)| other < name)).map(gone));
+        let earlier = old.next_if(|(other, ..)| other == name).map(|(.., version)| *version);
+        changes.extend((earlier != Some(*version)).then(|| Change {
+            name: name.clone(),
+            before: earlier,
+            after: Some(*version),
+        }));
+    }
+    changes.extend(old.map(gone));
+    changes
+}
