@@ -1,11 +1,58 @@
-//! Indexes `catalog/`, so that a run parses only the provider that it uses.
+//! Does at build time what start-up cannot afford.
 
 use std::error::Error;
 use std::fmt::Write as _;
 use std::path::PathBuf;
+use std::process::Command;
 use std::{env, fs};
 
-fn main() -> Result<(), Box<dyn Error>> {
+type Result = std::result::Result<(), Box<dyn Error>>;
+
+fn main() -> Result {
+    index_catalog()?;
+    // Other linkers, such as mold, take neither the script nor the option.
+    let has_own_linker =
+        env::var("RUSTC_LINKER").is_ok() || env::var("CARGO_ENCODED_RUSTFLAGS")?.contains("link");
+    if env::var("PROFILE")? == "release" && env::var("CARGO_CFG_TARGET_OS")? == "linux" && !has_own_linker {
+        lay_out_for_start_up()?;
+    }
+    Ok(())
+}
+
+/// Keeps a one-shot's pages few; `install/link_order.py` says how.
+fn lay_out_for_start_up() -> Result {
+    println!("cargo::rerun-if-changed=install/link-order.txt");
+    let symbols = fs::read_to_string("install/link-order.txt")?;
+    let mut script = String::new();
+    for section in [".text", ".rodata"] {
+        let inputs =
+            symbols.lines().map(|symbol| format!("*({section}.{symbol} {section}.unlikely.{symbol})\n"));
+        writeln!(
+            script,
+            "SECTIONS {{ {section}.first : {{\n{}}} }} INSERT BEFORE {section};",
+            inputs.collect::<String>()
+        )?;
+    }
+    let file = PathBuf::from(env::var("OUT_DIR")?).join("link-order.ld");
+    fs::write(&file, script)?;
+    println!("cargo::rustc-link-arg-bins=-T{}", file.display());
+
+    // Half a megabyte of relocations shrinks to a few kilobytes. glibc reads that form from 2.36 on.
+    let glibc = Command::new("getconf")
+        .arg("GNU_LIBC_VERSION")
+        .output()
+        .map(|output| output.stdout)
+        .unwrap_or_default();
+    let minor_version =
+        String::from_utf8(glibc)?.trim().strip_prefix("glibc 2.").and_then(|minor| minor.parse::<u32>().ok());
+    if env::var("HOST")? == env::var("TARGET")? && minor_version >= Some(36) {
+        println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+    }
+    Ok(())
+}
+
+/// Lets a run parse only the provider that it uses.
+fn index_catalog() -> Result {
     println!("cargo::rerun-if-changed=catalog");
     let folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("catalog");
     let mut files =

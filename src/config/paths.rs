@@ -54,7 +54,7 @@ impl Paths {
         }
         let home = home.map(|home| home.canonicalize().unwrap_or(home));
         // Dotfiles kept in git do not make the whole home folder one project.
-        let candidates = || cwd.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
+        let candidates = || cwd.ancestors().take_while(|folder| !is_too_broad(folder, home.as_deref()));
         let project_root = candidates()
             .find(|folder| folder.join(".git").exists())
             .or_else(|| {
@@ -74,8 +74,7 @@ impl Paths {
 
     /// Whether the project is the home folder, or holds it.
     pub fn is_too_broad(&self) -> bool {
-        self.project_root.parent().is_none()
-            || self.home.as_ref().is_some_and(|home| home.starts_with(&self.project_root))
+        is_too_broad(&self.project_root, self.home.as_deref())
     }
 
     /// A file or folder in `~/.tau`.
@@ -147,4 +146,8 @@ impl Paths {
             None => path.display().to_string(),
         }
     }
+}
+
+fn is_too_broad(folder: &Path, home: Option<&Path>) -> bool {
+    folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder))
 }

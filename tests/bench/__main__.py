@@ -11,7 +11,7 @@ import install
 from agents import PEERS, Tau
 from harness import Bench
 from measure import RunError
-from suites import discovery, first_answer, grep, home, oneshot, repl, rounds, stream
+from suites import discovery, first_answer, grep, home, oneshot, repl, rounds, safety, stream
 
 SUITES = {
     "oneshot": oneshot.run,
@@ -22,6 +22,7 @@ SUITES = {
     "home": home.run,
     "repl": repl.run,
     "grep": grep.run,
+    "safety": safety.run,
 }
 NEED_REAL_SERVERS = {"first-answer", "discovery"}
 

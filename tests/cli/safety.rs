@@ -432,3 +432,22 @@ fn a_tree_past_the_limit_needs_approval_and_a_run_that_only_reads_takes_no_snaps
     scene.bash(&["--no-undo"], &["rm a"]).1.ok();
     assert!(!scene.has("a"));
 }
+
+#[test]
+fn a_guarded_path_cannot_be_renamed_from_under_its_rule() {
+    let scene = Scene::new(
+        System::default(),
+        "mkdir .tau conf; echo TOPSECRET >conf/key; echo \"sandbox.deny_read = ['conf/key']\" >.tau/config.toml",
+    );
+    let (results, _) = scene.bash(
+        &[],
+        &["mv conf moved; mv .tau old; echo gitdir: old >.git", "cat */key; touch conf/new && echo made"],
+    );
+    assert!(
+        !results[1].contains("TOPSECRET")
+            && results[1].contains("made")
+            && scene.has(".tau/config.toml")
+            && !scene.has(".git"),
+        "{results:?}"
+    );
+}

@@ -47,6 +47,16 @@ impl Rules {
         self.0.iter().filter(move |(_, access)| **access == wanted).map(|(path, _)| path.as_path())
     }
 
+    /// Gives each writable folder above a guarded path a rule too, so that it cannot be renamed.
+    #[cfg(target_os = "linux")]
+    fn pinned(&self) -> Self {
+        let guarded = self.effective().filter(|(path, access)| *access != Access::Writable && path.exists());
+        let above = guarded
+            .flat_map(|(path, _)| path.ancestors().skip(1))
+            .filter(|folder| self.access(folder) == Access::Writable);
+        Self(above.map(|folder| (folder.to_owned(), Access::Writable)).chain(self.0.clone()).collect())
+    }
+
     /// The rules that differ from what their folder has, parents first.
     fn effective(&self) -> impl Iterator<Item = (&Path, Access)> {
         self.0.iter().map(|(path, access)| (path.as_path(), *access)).filter(|(path, access)| {

@@ -132,8 +132,11 @@ impl Bash {
         let mut restored = originals.restore(|path| {
             is_new(path) && (path.ends_with("hooks") || path.ends_with("config")) && !path.is_symlink()
         });
-        if !had_repository && dot_git.is_dir() {
-            restored.extend(disarm(&dot_git));
+        match dot_git.symlink_metadata().ok().filter(|_| !had_repository) {
+            Some(made) if made.is_dir() => restored.extend(disarm(&dot_git)),
+            // A file or a link would point git at a config that nothing guards.
+            Some(_) => restored.push((dot_git.clone(), std::fs::remove_file(&dot_git))),
+            None => {}
         }
         for (path, result) in restored {
             let shown = paths.display(&path);

@@ -61,6 +61,10 @@ impl Sandbox {
                 "no namespaces: --allow-port opens that port on any host, and file modes outside the project can be changed",
             ),
             (
+                !has_namespaces,
+                "no namespaces: a `deny_read` path inside the project can be renamed, and then read",
+            ),
+            (
                 landlock < ruleset::TELLS_UNIX_SOCKETS_APART,
                 "Landlock is older than version 9: commands get no Unix sockets at all without --allow-net",
             ),
@@ -141,7 +145,7 @@ impl Sandbox {
     }
 
     fn mounts(&self, namespaces: &Arc<Namespaces>, plan: &Plan) -> io::Result<Arc<Mounts>> {
-        let (wanted, mut held) = (namespaces::mount_list(&plan.rules)?, lock(&self.mounts));
+        let (wanted, mut held) = (namespaces::mount_list(&plan.rules.pinned())?, lock(&self.mounts));
         match &*held {
             Some(mounts) if mounts.list == wanted => Ok(mounts.clone()),
             _ => Ok(held.insert(Arc::new(namespaces.mount(wanted)?)).clone()),
