@@ -30,7 +30,11 @@ impl Approver for Unattended {}
 #[derive(Clone, Debug, PartialEq)]
 pub enum Permission {
     Network,
+    /// To reach this port of the host's loopback.
+    Port(u16),
     Write(PathBuf),
+    /// To change, for one command, the parts of the repository that are protected.
+    Repository(String),
     /// To run one command outside the sandbox, for this reason.
     Unconfined(String),
     /// To change the project in this turn without a snapshot, for this reason.
@@ -40,7 +44,7 @@ pub enum Permission {
 impl Permission {
     /// Whether it is narrow enough to be given for longer than one call.
     pub fn can_last(&self) -> bool {
-        matches!(self, Self::Network | Self::Write(_))
+        matches!(self, Self::Network | Self::Port(_) | Self::Write(_))
     }
 }
 
@@ -48,6 +52,8 @@ impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Network => f.write_str("the network"),
+            Self::Port(port) => write!(f, "reaching port {port} of localhost"),
+            Self::Repository(change) => f.write_str(change),
             Self::Write(path) => write!(f, "writing to {}", path.display()),
             Self::Unconfined(reason) => write!(f, "running outside the sandbox, since {reason}"),
             Self::NoUndo(reason) => write!(f, "changes that cannot be undone, since {reason}"),

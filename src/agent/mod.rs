@@ -29,8 +29,8 @@ pub use message::{
     ToolResultMessage, Usage, UserMessage,
 };
 pub use model::{
-    BYTES_PER_TOKEN, Conversation, Model, ModelError, ModelErrorKind, ModelInfo, Request, ThinkingLevel,
-    estimate_tokens,
+    BYTES_PER_TOKEN, Conversation, MOST_BYTES_PER_TOKEN, Model, ModelError, ModelErrorKind, ModelInfo,
+    Request, ThinkingLevel, estimate_tokens,
 };
 pub use reply::Reply;
 pub use run_loop::{Agent, Run, RunResult};

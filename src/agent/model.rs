@@ -48,6 +48,8 @@ pub struct Conversation {
 
 /// Code and tool output take about this many bytes a token; prose takes more.
 pub const BYTES_PER_TOKEN: u64 = 3;
+/// No real text has more.
+pub const MOST_BYTES_PER_TOKEN: u64 = 16;
 
 /// A cautious guess at the tokens in so many bytes of text.
 pub fn estimate_tokens(bytes: usize) -> u64 {
@@ -62,7 +64,13 @@ impl Conversation {
         for message in self.messages.iter().rev() {
             let counted = message.as_assistant().filter(|reply| reply.stop_reason != StopReason::Error);
             if let Some(reply) = counted.filter(|reply| reply.usage.total_tokens > 0) {
-                return reply.usage.total_tokens.saturating_add(uncounted);
+                // A count that cannot be right, as from a server that cut the prompt, is not believed.
+                let bytes: usize = self.messages.iter().map(|message| message.size()).sum();
+                return reply
+                    .usage
+                    .total_tokens
+                    .saturating_add(uncounted)
+                    .max(bytes as u64 / MOST_BYTES_PER_TOKEN);
             }
             uncounted += estimate_tokens(message.size()) + FRAMING_TOKENS;
         }

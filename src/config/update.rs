@@ -98,14 +98,18 @@ pub fn save_grant(paths: &Paths, permission: &Permission) -> Result<()> {
             subtable(subtable(settings.as_table_mut(), "projects")?, &paths.project_root.to_string_lossy())?;
         match permission {
             Permission::Network => drop(project.insert("allow_net", value(true))),
-            Permission::Write(path) => {
-                let folders = project.entry("allow_write").or_insert(value(Array::new())).as_array_mut();
-                folders.into_iter().for_each(|folders| folders.push(path.to_string_lossy().as_ref()));
-            }
-            Permission::Unconfined(_) | Permission::NoUndo(_) => {}
+            Permission::Port(port) => add_to_list(project, "allow_ports", i64::from(*port)),
+            Permission::Write(path) => add_to_list(project, "allow_write", path.to_string_lossy().as_ref()),
+            Permission::Repository(_) | Permission::Unconfined(_) | Permission::NoUndo(_) => {}
         }
         Ok(())
     })
+}
+
+fn add_to_list(table: &mut dyn TableLike, key: &str, item: impl Into<toml_edit::Value>) {
+    if let Some(list) = table.entry(key).or_insert(value(Array::new())).as_array_mut() {
+        list.push(item);
+    }
 }
 
 fn subtable<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn TableLike> {

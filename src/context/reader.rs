@@ -52,14 +52,17 @@ impl<'a> Reader<'a> {
     /// The file's text, or `None` if there is no such file.
     pub fn read(&self, path: &Path, is_project: bool) -> Result<Option<String>, Skipped> {
         let read = || {
+            // The user's own files are many, and only a link can make one of them a credential.
+            if !is_project && let Some(text) = files::read_text_unless_link(path)? {
+                return Ok(text);
+            }
             if is_project
                 && self.trust != Trust::Trusted
                 && !path.canonicalize()?.starts_with(&self.paths.project_root)
             {
                 return Err(io::Error::other("it links outside the project, which needs trust (--approve)"));
             }
-            // The user's own files are many, and only a link can make one of them a credential.
-            if (is_project || path.is_symlink()) && self.is_hidden(&path.canonicalize()?) {
+            if self.is_hidden(&path.canonicalize()?) {
                 return Err(io::Error::other("it leads to credentials"));
             }
             files::read_text(path)

@@ -19,7 +19,7 @@ const BUNDLED: [(&str, &str); 4] = [
     ("write-skill", include_str!("../../skills/write-skill/SKILL.md")),
 ];
 /// About 300 tokens of prose. A local model gets names alone when descriptions would take more.
-const LOCAL_LISTING_BYTES: usize = 1100;
+const LOCAL_LISTING_BYTES: usize = 1000;
 const DESCRIPTION_BYTES: usize = 1024;
 
 #[derive(Debug)]
@@ -113,24 +113,27 @@ impl Skills {
     /// Tells the model about the user's skills or the project's.
     pub(super) fn listing(&self, paths: &Paths, is_project: bool, is_local: bool) -> Option<String> {
         // The project's skills get what is left, so that they never change the user's cached list.
-        let user_bytes = if is_project {
-            self.listing(paths, false, is_local).map_or(0, |listing| listing.len())
-        } else {
-            0
-        };
-        let described =
-            self.render(paths, is_project, |name, skill| format!("\n- {name}: {}", skill.description));
-        let fits = !is_local || user_bytes + described.len() <= LOCAL_LISTING_BYTES;
-        let listing =
-            if fits { described } else { self.render(paths, is_project, |name, _| format!(" {name}")) };
+        let user_bytes = || self.listing(paths, false, is_local).map_or(0, |listing| listing.len());
+        let (count, described_bytes) =
+            self.listed(is_project).fold((0, 0), |(count, bytes), (name, skill)| {
+                (count + 1, bytes + name.len() + skill.description.len() + 5)
+            });
+        let fits = !is_local
+            || count == 0
+            || described_bytes + if is_project { user_bytes() } else { 0 } <= LOCAL_LISTING_BYTES;
+        let listing = self.render(paths, is_project, |name, skill| {
+            if fits { format!("\n- {name}: {}", skill.description) } else { format!(" {name}") }
+        });
         Some(listing).filter(|listing| !listing.is_empty())
+    }
+
+    fn listed(&self, is_project: bool) -> impl Iterator<Item = (&String, &Skill)> {
+        self.loaded.iter().filter(move |(_, skill)| !skill.is_hidden && skill.is_project == is_project)
     }
 
     fn render(&self, paths: &Paths, is_project: bool, item: impl Fn(&str, &Skill) -> String) -> String {
         let mut by_folder: Vec<(&Path, &std::ffi::OsStr, String)> = Vec::new();
-        for (name, skill) in
-            self.loaded.iter().filter(|(_, skill)| !skill.is_hidden && skill.is_project == is_project)
-        {
+        for (name, skill) in self.listed(is_project) {
             let Some((folder, file)) =
                 skill.path.as_deref().and_then(|path| Some((path.parent()?.parent()?, path.file_name()?)))
             else {

@@ -38,7 +38,8 @@ pub fn step(paths: &Paths, direction: Direction) -> Result<String> {
     let lines = moved.iter().map(|(path, moved)| match (paths.display(path), moved) {
         (name, Moved::Restored) => format!("restored  {name}\n"),
         (name, Moved::Removed) => format!("removed   {name}\n"),
-        (name, Moved::Kept) => format!("kept      {name} (it has changed since)\n"),
+        (name, Moved::Kept) => format!("kept      {name} (changed since, or the only copy)\n"),
+        (name, Moved::Lost(cause)) => format!("LOST      {name}: {cause}\n"),
         (name, Moved::Failed(cause)) => format!("FAILED    {name}: {cause}\n"),
     });
     let list: String = lines.collect();

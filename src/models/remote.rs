@@ -12,15 +12,15 @@ use super::local::ServerKind;
 use super::patience::parse_retry_after;
 use super::recovery::Assembler;
 use super::wire::{self, Decoder, Transcript};
-use crate::agent::{Cost, Event, Model, ModelError, ModelErrorKind, ModelInfo, Reply, Request, Usage};
+use crate::agent::{
+    Cost, Event, MOST_BYTES_PER_TOKEN, Model, ModelError, ModelErrorKind, ModelInfo, Reply, Request, Usage,
+};
 use crate::os::{http, text};
 
 const LOADING_POLL: Duration = Duration::from_millis(250);
 /// After the last event, reading the body's end lets the connection be used again.
 const LINGER: Duration = Duration::from_millis(50);
 const ERROR_BODY_LIMIT: usize = 1 << 20;
-/// No real text has more bytes a token than this, so a longer prompt need not be sent to be refused.
-const MOST_BYTES_PER_TOKEN: u64 = 16;
 
 #[derive(Debug)]
 pub struct RemoteModel {

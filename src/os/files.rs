@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::{Mode, OFlags};
+
 /// The most that a settings, instruction or skill file may hold.
 const TEXT_FILE_LIMIT: u64 = 16 << 20;
 const LINK_DEPTH_LIMIT: usize = 40;
@@ -13,12 +15,17 @@ const UNRESOLVABLE: &str = "/dev/null/links-form-a-loop";
 
 /// Opens a regular file. A pipe or a device could block, or never end.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new()
-        .read(true)
-        .custom_flags(rustix::fs::OFlags::NONBLOCK.bits().cast_signed())
-        .open(path)?;
-    ensure_regular(&file.metadata()?)?;
-    Ok(file)
+    open_sized(path, OFlags::empty()).map(|(file, _)| file)
+}
+
+fn open_sized(path: &Path, flags: OFlags) -> io::Result<(File, u64)> {
+    let file = File::from(rustix::fs::open(
+        path,
+        OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | flags,
+        Mode::empty(),
+    )?);
+    let metadata = file.metadata()?;
+    ensure_regular(&metadata).map(|()| (file, metadata.len()))
 }
 
 fn ensure_regular(metadata: &fs::Metadata) -> io::Result<()> {
@@ -46,14 +53,22 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     text_of(open_regular(path)?)
 }
 
+/// Like `read_text` in the fewest system calls, for when there are many. `None` for a link.
+pub fn read_text_unless_link(path: &Path) -> io::Result<Option<String>> {
+    match open_sized(path, OFlags::NOFOLLOW) {
+        Err(cause) if cause.raw_os_error() == Some(libc::ELOOP) => Ok(None),
+        opened => opened.and_then(|(file, length)| text_of(file.take(length))).map(Some),
+    }
+}
+
 /// Like `read_text`, for a path that the user typed: that may be a pipe, as from `<(command)`.
 pub fn read_named(path: &Path) -> io::Result<String> {
     text_of(File::open(path)?)
 }
 
-fn text_of(file: File) -> io::Result<String> {
-    let bytes = read_limited(file, TEXT_FILE_LIMIT)?;
-    Ok(super::text::decode(&bytes).replace("\r\n", "\n"))
+fn text_of(source: impl Read) -> io::Result<String> {
+    let text = super::text::decode(&read_limited(source, TEXT_FILE_LIMIT)?).into_owned();
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n") } else { text })
 }
 
 /// Turns "there is no such file" into `None`.

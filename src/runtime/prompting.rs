@@ -65,7 +65,7 @@ impl Runtime {
         });
         result.changed_files = changed.unwrap_or_default();
         let refused =
-            self.gate.take_refusal(!result.changed_files.is_empty()).filter(|_| !self.options.interactive);
+            self.gate.end_run(!result.changed_files.is_empty()).filter(|_| !self.options.interactive);
         let refused = refused.map(|what| {
             Error::new(Outcome::ToolError, format!("the work may be unfinished, since tau denied {what}"))
         });

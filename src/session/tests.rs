@@ -124,8 +124,7 @@ fn f45_two_writers_never_spoil_a_file() {
     let home = Home::new();
     home.session("s", true, &["start"]);
     std::thread::scope(|scope| {
-        for _ in 0..2 {
-            let mut session = home.library().open("s").unwrap();
+        for mut session in [(); 2].map(|()| home.library().open("s").unwrap()) {
             scope.spawn(move || {
                 (0..100).for_each(|_| session.append_message(Message::user("x".repeat(9000))).unwrap())
             });

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crate::agent::{Answer, Approver, Events, Permission, ToolContext};
-use crate::config::{Config, Grants, Repository, SandboxMode, save_grant};
+use crate::config::{Config, Grants, Paths, Repository, SandboxMode, save_grant};
 use crate::os::process::Processes;
 use crate::os::sandbox::{Access, Plan, Sandbox};
 use crate::os::{files, lock};
@@ -48,10 +48,13 @@ impl Gate {
         self.config.settings.sandbox.mode == SandboxMode::Off
     }
 
-    /// Looked for again until there is one, since a command may make it.
+    /// Read once a run, or until there is one, since a command may make it.
     pub fn repository(&self) -> Option<Repository> {
         let mut repository = lock(&self.repository);
-        *repository = repository.take().or_else(|| Repository::find(&self.config.paths.project_root));
+        *repository = repository
+            .take()
+            .filter(|known| known.common.exists())
+            .or_else(|| Repository::find(&self.config.paths.project_root));
         repository.clone()
     }
 
@@ -96,7 +99,7 @@ impl Gate {
                 ));
             }
         }
-        let permission = Permission::Write(grantable(&path).to_owned());
+        let permission = Permission::Write(grantable(&path, &self.config.paths).unwrap_or(&path).to_owned());
         if self.ask(&permission, written, &*context.approver, &context.events).await {
             return Ok(path);
         }
@@ -144,8 +147,9 @@ impl Gate {
         lock(&self.refusal).iter_mut().for_each(|refusal| refusal.command_succeeded_since = true);
     }
 
-    /// What was refused in this run, unless a change succeeded after it.
-    pub fn take_refusal(&self, files_changed: bool) -> Option<String> {
+    /// Returns what was refused in this run, unless a change succeeded after it.
+    pub fn end_run(&self, files_changed: bool) -> Option<String> {
+        lock(&self.repository).take();
         lock(&self.refusal)
             .take()
             .filter(|refusal| !(refusal.command_succeeded_since && files_changed))
@@ -157,20 +161,27 @@ fn grant(grants: &mut Grants, permission: &Permission) {
     match permission {
         Permission::Network => grants.allow_net = true,
         Permission::Write(path) => grants.allow_write.push(path.clone()),
+        Permission::Port(port) => grants.allow_ports.push(*port),
+        Permission::Repository(_) => grants.unlock_repository = true,
         Permission::Unconfined(_) | Permission::NoUndo(_) => {}
     }
 }
 
-/// Only what exists can be made writable.
-pub fn grantable(path: &Path) -> &Path {
-    path.ancestors().find(|folder| folder.exists()).unwrap_or(path)
+/// The nearest part of `path` that exists, as a command needs, unless that is the whole home folder.
+pub fn grantable<'a>(path: &'a Path, paths: &Paths) -> Option<&'a Path> {
+    path.ancestors().find(|folder| folder.exists()).filter(|folder| {
+        folder.parent().is_some() && !paths.home.as_ref().is_some_and(|home| home.starts_with(folder))
+    })
 }
 
 pub fn flag_for(permission: &Permission) -> String {
     match permission {
         Permission::Network => "--allow-net".to_owned(),
-        Permission::Write(path) => format!("--allow-write {}", path.display()),
-        Permission::Unconfined(_) => "--sandbox off".to_owned(),
+        Permission::Write(path) => {
+            format!("--allow-write {}", path.ancestors().find(|part| part.exists()).unwrap_or(path).display())
+        }
+        Permission::Port(port) => format!("--allow-port {port} or --allow-net"),
+        Permission::Repository(_) | Permission::Unconfined(_) => "--sandbox off".to_owned(),
         Permission::NoUndo(_) => "--no-undo".to_owned(),
     }
 }

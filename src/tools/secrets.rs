@@ -16,9 +16,8 @@ use crate::os::{files, lock, text};
 
 const LEAST_LENGTH: usize = 12;
 const PLACEHOLDER: &str = "[redacted:";
-/// The words in a variable's name that mark it.
-const NAME_MARKS: [&str; 10] =
-    ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PGPASSWORD", "PASSWD", "PASS", "PAT", "CREDENTIALS"];
+/// A word of a variable's name that ends so marks it.
+const NAME_MARKS: [&str; 6] = ["APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"];
 /// How well-known keys start. One counts from this length on, if it holds a digit.
 const KEY_STARTS: [&str; 16] = [
     "sk-",
@@ -39,6 +38,7 @@ const KEY_STARTS: [&str; 16] = [
     "pypi-AgE",
 ];
 const KEY_LENGTH: usize = 20;
+const KEY_FILE_LIMIT: u64 = 1 << 16;
 
 #[derive(Debug)]
 pub struct Secrets {
@@ -89,11 +89,14 @@ impl Secrets {
     }
 
     fn learn_env_files(&self) {
-        for folder in self.paths.project_folders() {
-            [".env", ".env.local", ".env.development", ".env.production", ".envrc"]
-                .iter()
-                .for_each(|name| self.learn_env_file(&folder.join(name)));
-        }
+        let entries = self
+            .paths
+            .project_folders()
+            .into_iter()
+            .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+        entries
+            .filter(|entry| is_env_file(Path::new(&entry.file_name())))
+            .for_each(|entry| self.learn_env_file(&entry.path()));
     }
 
     fn learn_env_file(&self, file: &Path) {
@@ -112,12 +115,19 @@ impl Secrets {
     }
 
     fn learn_named(&self, name: &str, value: &str) {
-        let is_marked =
-            name.split('_').any(|word| NAME_MARKS.iter().any(|mark| word.eq_ignore_ascii_case(mark)));
+        let upper = name.to_uppercase();
+        let has_word = |words: &[&str]| upper.split('_').any(|word| words.contains(&word));
+        // `SORT_KEY=created_at_desc` is a key of another kind.
+        let is_key = has_word(&["KEY"])
+            && (has_word(&["API", "ACCESS", "PRIVATE"])
+                || value.contains(|c: char| c.is_ascii_digit() || c.is_uppercase()));
+        let is_marked = is_key
+            || NAME_MARKS.iter().any(|mark| upper.split('_').any(|word| word.ends_with(mark)))
+            || has_word(&["PASS", "PAT"])
+            || upper.ends_with("_PWD");
         // `SSH_KEY_FILE` and `TOKEN_URL` say where a secret is.
-        let is_a_place =
-            ["FILE", "PATH", "DIR", "URL", "ENV"].iter().any(|end| name.to_uppercase().ends_with(end))
-                || Path::new(value).is_absolute() && Path::new(value).exists();
+        let is_a_place = ["FILE", "PATH", "DIR", "URL", "ENV"].iter().any(|end| upper.ends_with(end))
+            || Path::new(value).is_absolute() && Path::new(value).exists();
         if is_marked && value.len() >= LEAST_LENGTH && !is_a_place && !value.starts_with('$') {
             self.learn(value, Some(name));
         }
@@ -144,7 +154,21 @@ impl Secrets {
                 .filter(|password| password.len() >= LEAST_LENGTH && !password.contains(['$', '{', '<', '[']))
                 .inspect(|password| self.learn(password, None));
         }
-        // Line by line, so that a part of a key, or one in a diff, is caught too.
+        // A line of an `.env` file somewhere else. Code and prose around a `=` have spaces or brackets.
+        for (before, after) in text.lines().filter_map(|line| line.split_once('=')) {
+            let name = before
+                .rsplit(|c: char| !(c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_'))
+                .next()
+                .unwrap_or_default();
+            let value = after.trim_end().trim_matches(['"', '\'']);
+            if !name.is_empty()
+                && value.contains(|c: char| c.is_ascii_digit())
+                && !value.contains([' ', '(', '[', '{', '"', '\'', ','])
+            {
+                self.learn_named(name, value);
+            }
+        }
+        // Line by line, and without what `cat -n`, `grep -n` or a diff puts before each.
         for block in text.split("PRIVATE KEY-----").skip(1) {
             let is_base64 = |line: &&str| {
                 line.len() >= LEAST_LENGTH
@@ -154,7 +178,7 @@ impl Secrets {
                 .split("\\n")
                 .flat_map(str::lines)
                 .skip(1)
-                .map(str::trim)
+                .map(|line| line.trim().rsplit([' ', '\t', ':', '-']).next().unwrap_or(line))
                 .take_while(is_base64)
                 .for_each(|line| self.learn(line, None));
         }
@@ -182,17 +206,18 @@ impl Hook for Secrets {
     /// A placeholder turns back into its value only for a file that holds the value, or an `.env` file.
     async fn before_tool(&self, call: &mut ToolCall, effect: Effect, _: &Run) -> Verdict {
         let target = self.target_of(call);
-        let is_env_file =
-            target.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy()).is_some_and(
-                |name| {
-                    name.starts_with(".env")
-                        && !["example", "sample", "template"].iter().any(|public| name.contains(public))
-                },
-            );
+        let is_env_file = target.as_deref().is_some_and(is_env_file);
         target.iter().filter(|_| is_env_file).for_each(|file| self.learn_env_file(file));
+        // A part of a key, as a read from some line on gives, no longer looks like one.
+        let key_file = target
+            .as_ref()
+            .filter(|file| file.extension().is_none_or(|extension| extension == "pem" || extension == "key"));
+        let key_file = key_file
+            .and_then(|file| files::read_limited(files::open_regular(file).ok()?, KEY_FILE_LIMIT).ok());
+        key_file.inspect(|bytes| self.learn_forms(&text::decode(bytes)));
         let mut has_placeholder = false;
         call.arguments.values_mut().for_each(|value| {
-            for_each_text(value, &mut |text| has_placeholder |= text.contains(PLACEHOLDER))
+            for_each_text(value, &mut |text| has_placeholder |= placeholders(text).next().is_some())
         });
         if effect == Effect::Read || !has_placeholder {
             return Verdict::Allow;
@@ -211,7 +236,7 @@ impl Hook for Secrets {
                 {
                     *text = text.replace(placeholder, value);
                 }
-                is_stray |= text.contains(PLACEHOLDER) && !present.contains(PLACEHOLDER);
+                is_stray |= placeholders(text).any(|placeholder| !present.contains(placeholder));
             });
         }
         if is_stray {
@@ -223,10 +248,24 @@ impl Hook for Secrets {
     }
 
     async fn after_tool(&self, _: &ToolCall, output: &mut ToolOutput, _: &Run) {
-        self.learn_env_files();
         self.redact(&mut output.text);
         for_each_text(&mut output.details, &mut |text| self.redact(text));
     }
+}
+
+fn is_env_file(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(".env") && !["example", "sample", "template"].iter().any(|public| name.contains(public))
+}
+
+/// The inside of each placeholder in `text`.
+fn placeholders(text: &str) -> impl Iterator<Item = &str> {
+    let is_ours = |inside: &&str| {
+        inside
+            .rsplit_once('-')
+            .is_some_and(|(_, id)| id.len() == 6 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    text.split(PLACEHOLDER).skip(1).filter_map(|rest| Some(rest.split_once(']')?.0)).filter(is_ours)
 }
 
 fn for_each_text(value: &mut Value, visit: &mut dyn FnMut(&mut String)) {
@@ -245,13 +284,14 @@ mod tests {
     #[test]
     fn f58_secrets_are_known_by_name_or_by_form() {
         let project = tempfile::tempdir().unwrap();
-        let env = "\u{feff}export DB_PASSWORD=\"correct horse battery\" # c\r\nAPP_NAME=a-long-harmless-name\r\nTOKEN_URL=https://example.test/token\r\nKEY=short\r\n";
+        let env = "\u{feff}export DB_PASSWORD=\"correct horse battery\" # c\r\nAPP_NAME=a-long-harmless-name\r\nTOKEN_URL=https://example.test/token\r\nKEY=short\r\nSORT_KEY=created_at_desc";
         std::fs::write(project.path().join(".env"), env).unwrap();
         let secrets = Secrets::new(Paths::new(project.path(), None).unwrap());
         let is_redacted = |text: &str| secrets.redacted(text) != text;
-        let key = format!("-----BEGIN PRIVATE KEY-----\n{}\n", "Ab1+".repeat(16));
+        let key = format!("-----BEGIN PRIVATE KEY-----\nk.pem:2:{}\n", "Ab1+".repeat(16));
         for secret in [
             "is correct horse battery.",
+            "api/.env:JWTSECRET=0123456789abcdef",
             &format!("x=ghp_{}", "a1".repeat(18)),
             "db://me:hunter2hunter2@host/db",
             &key,
@@ -259,7 +299,7 @@ mod tests {
             assert!(is_redacted(secret), "{secret}");
         }
         for harmless in [
-            "a-long-harmless-name short https://example.test/token",
+            "created_at_desc a-long-harmless-name short https://example.test/token",
             "npm_config_http2_timeout",
             "task-1234567890123456789",
             "db://me:${DB_PASSWORD}@host",

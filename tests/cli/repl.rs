@@ -266,8 +266,10 @@ fn one_key_allows_what_a_command_lacked_and_keys_from_before_do_not() {
     home.write("go", "");
     terminal.wait_for("[1] once  [2] this session  [3] always here  [0] no");
     assert!(terminal.screen().contains("Allow writing to") && !home.path("../shared/a").exists());
-    terminal.keys("3");
-    terminal.wait_for_prompt("0");
+    terminal.keys("x1");
+    terminal.wait_for("> 0x1▏");
+    terminal.keys("\x153");
+    terminal.wait_for_prompt("");
     home.tau(&["again"]).ok();
     assert_eq!([home.read("../shared/a"), home.read("../shared/b")], ["new\n"; 2]);
 }
@@ -304,5 +306,27 @@ fn a_session_whose_file_is_deleted_is_saved_again_whole() {
     assert_eq!(
         home.tau(&["export", &home.tau(&["sessions"]).ok()[..8], "-"]).ok().matches("## User").count(),
         2
+    );
+}
+
+#[test]
+fn allowing_a_change_to_the_repository_allows_nothing_else() {
+    let commands =
+        ["git remote add origin elsewhere", "cp .git/config seen; rm -rf .git; touch ~/out; true", "ls -A"];
+    let home = Home::with(&Mock::scripted(
+        commands.map(Response::bash).into_iter().chain([Response::text("finished")]),
+    ));
+    crate::support::Ran::from(&mut home.program("git", &["init", "-q"])).ok();
+    let terminal = repl(&home);
+    terminal.enter("go");
+    for question in ["Allow changing git's config and hooks?", "Allow removing the git repository"] {
+        terminal.wait_for(question);
+        terminal.keys("1");
+    }
+    terminal.wait_for("finished");
+    assert!(
+        home.read("seen").contains("elsewhere")
+            && !home.path(".git").exists()
+            && !home.path("../out").exists()
     );
 }

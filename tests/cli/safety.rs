@@ -135,8 +135,7 @@ fn writes_stay_in_the_project_and_links_cannot_lead_out() {
             "{system:?} {results:?}"
         );
         assert!(
-            results[0].contains("The sandbox does not allow writing to")
-                && ran.stderr.contains(".bashrc allows it)"),
+            results[0].contains("Not allowed: writing to") && ran.stderr.contains(".bashrc allows it)"),
             "{ran:?}"
         );
 
@@ -329,8 +328,7 @@ fn the_network_and_the_hosts_sockets_are_closed_until_allowed() {
 
         let (results, ran) = scene.bash(&[], &[&get, by_socket, &by_udp]);
         assert!(
-            results[0].contains("The sandbox does not allow the network")
-                && ran.stderr.contains("--allow-net allows it"),
+            results[0].contains("Not allowed: ") && ran.stderr.contains("--allow-net allows it"),
             "{system:?} {ran:?}"
         );
         assert!(server.requests().is_empty());

@@ -15,8 +15,15 @@ pub struct Repository {
     own: PathBuf,
     /// The one with the objects. It differs in a linked work tree.
     pub common: PathBuf,
+    configured: Configured,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Configured {
     /// `core.hooksPath`, and every file that the configuration is read from.
-    configured: Vec<PathBuf>,
+    paths: Vec<PathBuf>,
+    work_tree: Option<String>,
+    signs_commits: bool,
 }
 
 impl Repository {
@@ -30,14 +37,20 @@ impl Repository {
         };
         let is_folder = dot_git.symlink_metadata().ok()?.is_dir();
         let own = if is_folder { dot_git.clone() } else { pointer(&dot_git, "gitdir:")? };
-        let (configured, work_tree) = read_configuration(root);
-        let common = if is_folder || work_tree.is_some_and(|tree| files::real_path(&own.join(tree)) == root) {
+        let configured = read_configuration(root);
+        let common = if is_folder
+            || configured.work_tree.as_ref().is_some_and(|tree| files::real_path(&own.join(tree)) == root)
+        {
             own.clone()
         } else {
             let worktrees = own.parent().filter(|folder| folder.ends_with("worktrees"))?;
             (pointer(&own.join("gitdir"), "")? == dot_git).then_some(worktrees.parent()?.to_owned())?
         };
         Some(Self { own, common, configured })
+    }
+
+    pub fn signs_commits(&self) -> bool {
+        self.configured.signs_commits
     }
 
     pub(super) fn folders(&self) -> [&Path; 2] {
@@ -53,7 +66,7 @@ pub fn protected(root: &Path, repository: Option<&Repository>) -> Vec<PathBuf> {
     folders.dedup();
     add_modules(&folders[0].join("modules"), MODULE_DEPTH, &mut folders);
     let steering = folders.iter().flat_map(|folder| STEERING.map(|name| folder.join(name)));
-    let configured = repository.into_iter().flat_map(|repository| repository.configured.clone());
+    let configured = repository.into_iter().flat_map(|repository| repository.configured.paths.clone());
     steering.chain(configured).chain(dot_git.is_file().then_some(dot_git)).collect()
 }
 
@@ -72,8 +85,8 @@ fn add_modules(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
     }
 }
 
-/// The paths that the configuration names, and `core.worktree`. Listing it runs nothing of the project's.
-fn read_configuration(root: &Path) -> (Vec<PathBuf>, Option<String>) {
+/// Listing the configuration runs nothing of the project's.
+fn read_configuration(root: &Path) -> Configured {
     let mut git = Command::new("git");
     // From `/`, so that a `.` on PATH cannot find a `git` in the project.
     git.current_dir("/").arg("--git-dir").arg(root.join(".git")).args([
@@ -89,11 +102,18 @@ fn read_configuration(root: &Path) -> (Vec<PathBuf>, Option<String>) {
         .map(|output| output.stdout)
         .unwrap_or_default();
     let (listing, home) = (String::from_utf8_lossy(&listing), std::env::home_dir());
-    let (mut paths, mut work_tree, mut fields) = (Vec::new(), None, listing.split('\0'));
+    let (mut paths, mut work_tree, mut signs_commits, mut fields) =
+        (Vec::new(), None, false, listing.split('\0'));
     while let (Some(origin), Some(setting)) = (fields.next(), fields.next()) {
         let file = origin.strip_prefix("file:").map(PathBuf::from);
-        match setting.split_once('\n').unwrap_or_default() {
-            ("core.hookspath", folder) => paths.push(files::resolve(folder, root, home.as_deref())),
+        match setting.split_once('\n').unwrap_or((setting, "true")) {
+            // Husky's hooks only start the scripts one folder up.
+            ("core.hookspath", folder) => {
+                paths.push(files::resolve(folder.strip_suffix("/_").unwrap_or(folder), root, home.as_deref()))
+            }
+            ("commit.gpgsign", value) => {
+                signs_commits = !["false", "no", "off", "0", ""].contains(&value.to_lowercase().as_str())
+            }
             ("core.worktree", tree) => work_tree = Some(tree.to_owned()),
             // An included file counts even while it is empty or missing.
             (key, included) if key.starts_with("include") && key.ends_with(".path") => {
@@ -107,5 +127,5 @@ fn read_configuration(root: &Path) -> (Vec<PathBuf>, Option<String>) {
         }
         paths.extend(file.filter(|file| !paths.contains(file)));
     }
-    (paths, work_tree)
+    Configured { paths, work_tree, signs_commits }
 }

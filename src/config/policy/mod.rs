@@ -60,6 +60,9 @@ pub struct Grants {
     pub allow_write: Vec<PathBuf>,
     pub allow_net: bool,
     pub allow_ports: Vec<u16>,
+    /// Only ever for one command.
+    #[serde(skip)]
+    pub unlock_repository: bool,
 }
 
 impl Config {
@@ -115,6 +118,7 @@ impl Config {
             allow_write: sandbox.allow_write.clone(),
             allow_net: sandbox.allow_net,
             allow_ports: sandbox.allow_ports.clone(),
+            unlock_repository: false,
         };
         let grants = [&configured, &saved, more];
 
@@ -138,9 +142,9 @@ impl Config {
             .for_each(|folder| add(folder, Access::ReadOnly));
         if self.read_only_reason().is_none() {
             add(&paths.project_root, Access::Writable);
-            repository
-                .iter()
-                .flat_map(|repository| repository.folders())
+            let git_folders = repository.iter().flat_map(|repository| repository.folders());
+            git_folders
+                .filter(|folder| !folder.starts_with(&paths.project_root))
                 .for_each(|folder| add(folder, Access::Writable));
             caches(paths).iter().for_each(|cache| add(cache, Access::Writable));
         } else if !is_granted(&paths.project_root) {
@@ -151,7 +155,9 @@ impl Config {
             .project_folders()
             .into_iter()
             .flat_map(|folder| OWN_IN_PROJECT.map(|name| folder.join(name)));
-        for path in own.chain(git::protected(&paths.project_root, repository)) {
+        let of_git =
+            git::protected(&paths.project_root, repository).into_iter().filter(|_| !more.unlock_repository);
+        for path in own.chain(of_git) {
             // Both a link and what it leads to.
             let link =
                 path.parent().zip(path.file_name()).map(|(folder, name)| files::real_path(folder).join(name));

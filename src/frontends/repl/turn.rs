@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
@@ -24,6 +25,8 @@ use crate::os::text;
 
 const BATCH: usize = 256;
 const TYPED_ROWS: usize = 3;
+/// A digit that follows other keys more closely than this is part of a sentence, not an answer.
+const TYPING_PAUSE: Duration = Duration::from_millis(1500);
 
 /// What the user's side of the REPL carries from one turn to the next.
 pub struct Desk {
@@ -51,6 +54,7 @@ struct Turn {
     view: View,
     keys: Keys,
     typed: String,
+    last_key: Option<Instant>,
     control: Control,
     steering: Steering,
     queued: Vec<Queued>,
@@ -71,6 +75,7 @@ impl Desk {
             view: View::for_repl(self.shows_thinking),
             keys: Keys::start().map_err(terminal_error)?,
             typed: std::mem::take(&mut self.draft),
+            last_key: None,
             control: Control::default(),
             steering,
             queued: Vec::new(),
@@ -158,8 +163,11 @@ impl Turn {
 
     fn frame(&mut self, later: &mut VecDeque<String>) -> io::Result<()> {
         while let Some(key) = self.keys.next()? {
+            let is_typing =
+                self.last_key.replace(Instant::now()).is_some_and(|last| last.elapsed() < TYPING_PAUSE)
+                    && !self.typed.is_empty();
             let choice = match key {
-                Key::Char(c) => self.question.as_ref().and_then(|question| question.choice(c)),
+                Key::Char(c) if !is_typing => self.question.as_ref().and_then(|question| question.choice(c)),
                 Key::Escape => Some((Answer::No, "no")),
                 _ => None,
             };

@@ -11,7 +11,11 @@ use crate::os::sandbox::{Confined, Originals, Plan};
 use crate::tools::gate::flag_for;
 
 /// All that a repository's first config may hold. Other keys can name programs to run.
-const HARMLESS_KEYS: [&str; 15] = [
+const HARMLESS_KEYS: [&str; 19] = [
+    "autocrlf",
+    "eol",
+    "rebase",
+    "defaultbranch",
     "repositoryformatversion",
     "filemode",
     "bare",
@@ -47,22 +51,22 @@ impl Bash {
                 Err(gate.refuse(permission.to_string(), &flag_for(&permission), &context.events))
             }
         };
-        if denial::skips_signing(script) {
+        if denial::skips_signing(script)
+            && gate.repository().is_some_and(|repository| repository.signs_commits())
+        {
             return Err(gate.refuse(
                 "a commit that skips signing".to_owned(),
                 "--sandbox off",
                 &context.events,
             ));
         }
-        if denial::removes_repository(script, paths) {
-            insist(Permission::Unconfined(
-                "it removes the git repository, which undo cannot bring back".to_owned(),
-            ))
-            .await?;
-            return self.execute(self.plain_command(), script, limit, context).await;
-        }
-
         let mut once = Vec::new();
+        if denial::removes_repository(script, paths) {
+            once.push(Permission::Repository(
+                "removing the git repository, which undo cannot bring back".to_owned(),
+            ));
+            insist(once[0].clone()).await?;
+        }
         loop {
             let plan = gate.plan(&once);
             let confined = gate
@@ -75,6 +79,9 @@ impl Bash {
                 return self.execute(self.plain_command(), script, limit, context).await;
             };
             let mut output = self.execute_and_restore(confined, script, limit, context).await?;
+            // It tells the snapshots whether a missing repository is to be brought back.
+            output.details["repository_locked"] =
+                (!once.iter().any(|given| matches!(given, Permission::Repository(_)))).into();
             let Some(permission) = self.explain(&mut output, script, &plan, context) else {
                 return Ok(output);
             };
@@ -83,7 +90,7 @@ impl Bash {
                     "a command seems to have needed {permission} ({} allows it)",
                     flag_for(&permission)
                 ));
-                output.text.push_str(&format!("\n[The sandbox does not allow {permission}. Do not try to get around it; do without, or tell the user.]"));
+                output.text.push_str(&format!("\n[Not allowed: {permission}. Do not try to get around it; do without, or tell the user.]"));
                 return Ok(output);
             }
             if matches!(permission, Permission::Unconfined(_)) {
@@ -104,7 +111,13 @@ impl Bash {
         // A pipeline such as `cargo build | tail` hides the failure, so its output counts too.
         let has_failed = output.details["exit_code"] != 0;
         let note = match denial::suggested(script, &output.text, plan, &self.gate.config.paths)? {
-            Denial::Askable(permission) if has_failed || script.contains("2>&1") => return Some(permission),
+            Denial::Askable(permission)
+                if has_failed
+                    || script.contains("2>&1 |")
+                    || matches!(permission, Permission::Repository(_)) =>
+            {
+                return Some(permission);
+            }
             Denial::Askable(_) => return None,
             Denial::Fixed(note) => note,
         };
@@ -124,7 +137,6 @@ impl Bash {
         let dot_git = paths.project_root.join(".git");
         let (had_repository, originals) = (dot_git.exists(), Originals::record(confined.unguarded));
         let mut output = self.execute(confined.command, script, limit, context).await?;
-        output.details["confined"] = true.into();
 
         // `git init` has to be able to make them.
         let is_new =
@@ -142,7 +154,7 @@ impl Bash {
             let shown = paths.display(&path);
             let note = result.map_or_else(
                 |cause| format!("{shown} is protected, but was changed and could NOT be put back: {cause}"),
-                |()| format!("{shown} is protected, and was put back as it was"),
+                |()| format!("{shown} is protected, so what could run code was taken out again"),
             );
             context.events.notice(format!("denied: {note}"));
             output.text.push_str(&format!("\n[Sandbox: {note}.]"));

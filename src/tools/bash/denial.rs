@@ -2,8 +2,6 @@
 //!
 //! These are only signs. They decide what the user is asked, and never what is enforced.
 
-use std::path::Path;
-
 use crate::agent::Permission;
 use crate::config::Paths;
 use crate::os::files;
@@ -30,13 +28,18 @@ const NO_NETWORK: [&str; 16] = [
 ];
 /// Where there are no namespaces, it is the socket itself that is refused.
 const NO_SOCKET: [&str; 5] = ["socket", "connect", "listen", "urlopen", "fetch"];
-const NO_WRITE: [&str; 5] =
-    ["read-only file system", "permission denied", "operation not permitted", "erofs", "eacces"];
+const NO_WRITE: [&str; 7] = [
+    "directory, mkdir",
+    "could not write config",
+    "read-only file system",
+    "permission denied",
+    "operation not permitted",
+    "erofs",
+    "eacces",
+];
 const NO_SIGNATURE: [&str; 3] =
     ["failed to sign the data", "failed to write commit object", "unable to sign the tag"];
-const SKIPS_SIGNING: [&str; 6] =
-    ["--no-gpg-sign", "gpgsign=false", "gpgsign=0", "gpgsign=no", "gpgsign=off", "gpgsign false"];
-const REMOVERS: [&str; 7] = ["rm", "mv", "shred", "trash", "rmtree", "-delete", "rimraf"];
+const REMOVERS: [&str; 6] = ["rm", "mv", "shred", "trash", "rimraf", "shutil.rmtree"];
 
 pub enum Denial {
     /// The user could allow it.
@@ -58,32 +61,57 @@ pub fn suggested(command: &str, output: &str, plan: &Plan, paths: &Paths) -> Opt
     {
         return Some(Denial::Fixed(format!("{hidden} holds credentials, and is hidden")));
     }
-    for line in output.lines().filter(|line| says(line, &NO_WRITE) || line.contains("could not write config"))
-    {
+    for line in output.lines().filter(|line| says(line, &NO_WRITE)) {
         let named = words(line)
             .filter(|word| word.contains('/'))
             .last()
             .or_else(|| line.rsplit(": ").nth(1).and_then(|before| words(before).last()));
-        match named.map(real).map(|path| (plan.rules.access(&path), path)) {
-            Some((Access::Protected, path)) => {
-                return Some(Denial::Fixed(format!("{} is protected", paths.display(&path))));
+        let Some(path) = named.map(real).filter(|path| !path.starts_with("/dev")) else { continue };
+        let shown = paths.display(&path);
+        return Some(match (plan.rules.access(&path), grantable(&path, paths)) {
+            (Access::Writable | Access::Hidden, _) => continue,
+            (Access::Protected, _) if path.iter().any(|part| part == ".git") => {
+                Denial::Askable(Permission::Repository("changing git's config and hooks".to_owned()))
             }
-            Some((Access::ReadOnly, path))
-                if grantable(&path) != Path::new("/") && !path.starts_with("/dev") =>
-            {
-                return Some(Denial::Askable(Permission::Write(grantable(&path).to_owned())));
+            (Access::Protected, _) => Denial::Fixed(format!("{shown} is protected")),
+            (Access::ReadOnly, Some(folder)) => Denial::Askable(Permission::Write(folder.to_owned())),
+            (Access::ReadOnly, None) => {
+                Denial::Fixed(format!("{shown} is outside the project; once it exists, it can be allowed"))
             }
-            _ => {}
-        }
+        });
     }
     let wants_network =
         says(output, &NO_NETWORK) || (says(output, &["not permitted", "eperm"]) && says(output, &NO_SOCKET));
-    (wants_network && !plan.network).then_some(Denial::Askable(Permission::Network))
+    if !wants_network || plan.network {
+        return None;
+    }
+    // A port that nothing on the host listens on is only a server that is not up yet.
+    match loopback_port(output).or_else(|| loopback_port(command)) {
+        Some(port) if !says(output, &["not permitted", "eperm"]) => {
+            let is_on_host = std::net::TcpListener::bind(("127.0.0.1", port)).is_err();
+            (is_on_host && !plan.ports.contains(&port)).then_some(Denial::Askable(Permission::Port(port)))
+        }
+        _ => Some(Denial::Askable(Permission::Network)),
+    }
+}
+
+fn loopback_port(text: &str) -> Option<u16> {
+    let after_hosts = ["127.0.0.1", "localhost"].into_iter().flat_map(|host| text.split(host).skip(1));
+    let ports = after_hosts.map(|rest| {
+        rest.trim_start_matches([':', ' ', ',', '\'', '"', ')'])
+            .trim_start_matches("port")
+            .trim_start_matches([' ', '='])
+    });
+    ports.into_iter().find_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
 }
 
 pub fn skips_signing(command: &str) -> bool {
-    let command = command.to_lowercase();
-    command.contains("git") && SKIPS_SIGNING.iter().any(|flag| command.contains(flag))
+    let mentions = |step: &str| {
+        step.contains("git")
+            && step.contains("commit")
+            && (step.contains("gpgsign") || step.contains("--no-gpg-sign"))
+    };
+    steps(&command.to_lowercase()).any(mentions)
 }
 
 /// Whether a command plainly removes the repository or its objects.
@@ -91,15 +119,19 @@ pub fn removes_repository(command: &str, paths: &Paths) -> bool {
     let dot_git = paths.project_root.join(".git");
     let is_vital = |word: &str| {
         let path = files::real_path(&paths.resolve(word.trim_end_matches("/*")));
-        path == dot_git || ["objects", "refs"].iter().any(|part| path == dot_git.join(part))
+        !word.ends_with(".lock")
+            && (path == dot_git
+                || ["objects", "refs"].iter().any(|part| path.starts_with(dot_git.join(part))))
     };
     let removes = |step: &str| {
-        !step.contains("-prune")
-            && !step.contains("-path")
-            && words(step).any(|word| REMOVERS.contains(&word.trim_start_matches("shutil.")))
-            && words(step).any(is_vital)
+        words(step).skip_while(|word| !REMOVERS.contains(word)).any(is_vital)
+            && !["grep", "rg", "find", "echo"].contains(&words(step).next().unwrap_or_default())
     };
-    command.contains(".git") && dot_git.exists() && command.split([';', '\n', '|', '&']).any(removes)
+    command.contains(".git") && dot_git.exists() && steps(command).any(removes)
+}
+
+fn steps(command: &str) -> impl Iterator<Item = &str> {
+    command.split([';', '\n', '|', '&'])
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

@@ -31,10 +31,8 @@ pub fn refresh(repository: &Path, mirror: &Path) -> io::Result<()> {
 /// If the repository has lost a vital part, links every missing file back. Returns whether it had.
 pub fn bring_back(repository: &Path, mirror: &Path) -> io::Result<bool> {
     let is_empty = |folder: &Path| folder.read_dir().map_or(true, |mut entries| entries.next().is_none());
-    if repository.join("HEAD").exists()
-        && !is_empty(&repository.join("objects"))
-        && repository.join("refs").exists()
-    {
+    let is_lost = |part: &str| is_empty(&repository.join(part)) && !is_empty(&mirror.join(part));
+    if repository.join("HEAD").exists() && !["objects", "objects/pack", "refs"].into_iter().any(is_lost) {
         return Ok(false);
     }
     if !mirror.join("HEAD").exists() {

@@ -7,34 +7,30 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::scan::{Name, Stat};
+use super::git_mirror;
+use super::scan::Stat;
 use super::store::{MANIFEST, Manifest, Store, Version};
+use super::turn::{Change, Turn, nanos, nested_repositories};
 use crate::config::Paths;
 use crate::os::{files, text};
 
 const TURNS: &str = "turns-1";
 const OPEN: &str = "open-";
+const HEARTBEAT: Duration = Duration::from_millis(250);
 const KEPT_TURNS: usize = 50;
 /// Older turns go once all of them hold this many bytes.
 const KEPT_BYTES: u64 = 2 << 30;
 const UNUSED_STORE: Duration = Duration::from_hours(30 * 24);
 const DIFF_FILE_LIMIT: u64 = 4 << 20;
 
-#[derive(Debug, Serialize, Deserialize)]
-struct Change {
-    name: Name,
-    before: Option<Version>,
-    after: Option<Version>,
-}
-
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Turns {
-    done: Vec<Vec<Change>>,
-    undone: Vec<Vec<Change>>,
+    done: Vec<Turn>,
+    undone: Vec<Turn>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,9 +44,11 @@ pub enum Direction {
 pub enum Moved {
     Restored,
     Removed,
-    /// It has been changed since, so it was left alone.
+    /// It has been changed since, or is the only copy of something, so it was left alone.
     Kept,
+    /// It may work if tried again.
     Failed(String),
+    Lost(String),
 }
 
 /// A project's store, locked while this exists.
@@ -61,7 +59,6 @@ pub struct History {
 
 /// A turn whose first snapshot has been taken.
 pub struct OpenTurn {
-    pub(super) mirror: PathBuf,
     store: Store,
     before: Manifest,
     /// A copy of `before`. While it is locked its turn is running; unlocked, its process has died.
@@ -80,7 +77,9 @@ impl History {
         })?;
         for (_, marker) in history.store.entries(OPEN) {
             if File::open(&marker)?.try_lock().is_ok() {
-                history.close(&history.store.load(&marker), &marker)?;
+                // What changed after its last sign of life is the user's own work.
+                let died = marker.metadata()?.modified()? + HEARTBEAT * 2;
+                history.close(&history.store.load(&marker), &marker, nanos(died))?;
             }
         }
         Ok(history)
@@ -90,8 +89,8 @@ impl History {
         Ok(Self { _lock: store.lock()?, store })
     }
 
-    pub(super) fn mirror(&self) -> PathBuf {
-        self.store.folder.join("git")
+    pub(super) fn mirror_of(&self, repository: &Path) -> PathBuf {
+        self.store.folder.join(format!("git-{}", text::digest(repository.as_os_str().as_encoded_bytes(), 8)))
     }
 
     pub(super) fn begin_turn(self) -> io::Result<OpenTurn> {
@@ -104,29 +103,29 @@ impl History {
             .or_else(|_| fs::copy(self.store.folder.join(MANIFEST), &path).map(drop))?;
         let marker = File::open(&path)?;
         marker.lock_shared()?;
-        Ok(OpenTurn { mirror: self.mirror(), store: self.store, before, marker: (path, marker) })
+        marker.set_modified(SystemTime::now())?;
+        for repository in nested_repositories(&before).map(|name| self.store.root.join(name.path())) {
+            // Without links, as across file systems, there is only no safety net.
+            git_mirror::refresh(&repository, &self.mirror_of(&repository)).ok();
+        }
+        Ok(OpenTurn { store: self.store, before, marker: (path, marker) })
     }
 
-    /// Records what has changed since `before`, as one turn.
-    fn close(&self, before: &Manifest, marker: &Path) -> io::Result<Vec<PathBuf>> {
+    /// Records what changed between `before` and `until_nanos`, as one turn.
+    fn close(&self, before: &Manifest, marker: &Path, until_nanos: i64) -> io::Result<Vec<PathBuf>> {
         let (after, is_same) = self.store.snapshot(before, true)?;
         // Another turn may have written the manifest since, and its packs are about to be pruned.
         if !is_same || Stat::of(marker) != Stat::of(&self.store.folder.join(MANIFEST)) {
             self.store.save(MANIFEST, &after)?;
         }
-        let changes = changes(before, &after);
-        let changed = changes.iter().map(|change| self.store.root.join(change.name.path())).collect();
+        let turn = Turn::between(&self.store.root, before, &after, until_nanos);
+        let names = turn.changes.iter().map(|change| &change.name).chain(&turn.lost_repositories);
+        let changed: Vec<_> = names.map(|name| self.store.root.join(name.path())).collect();
         let mut turns: Turns = self.store.load(TURNS);
-        if !changes.is_empty() {
-            turns.done.push(changes);
+        if !changed.is_empty() {
+            turns.done.push(turn);
             turns.undone.clear();
-            let size = |turn: &Vec<Change>| {
-                turn.iter()
-                    .flat_map(|change| [change.before, change.after])
-                    .flatten()
-                    .map(|version| version.length)
-                    .sum::<u64>()
-            };
+            let size = |turn: &Turn| turn.versions().map(|version| version.length).sum::<u64>();
             let newer_bytes = turns
                 .done
                 .iter()
@@ -144,13 +143,7 @@ impl History {
     fn prune(&self, turns: &Turns, current: &Manifest) {
         // Another turn's first snapshot may be all that still uses a pack.
         if self.store.entries(OPEN).is_empty() {
-            let in_turns = turns
-                .done
-                .iter()
-                .chain(&turns.undone)
-                .flatten()
-                .flat_map(|change| [change.before, change.after])
-                .flatten();
+            let in_turns = turns.done.iter().chain(&turns.undone).flat_map(Turn::versions);
             let mut used: Vec<_> = in_turns
                 .map(|version| version.pack)
                 .chain(current.files.iter().map(|(.., version)| version.pack))
@@ -177,30 +170,14 @@ impl History {
             (&mut turns.undone, &mut turns.done)
         };
         let Some(turn) = from.pop() else { return Ok(Vec::new()) };
-        let mut steps: Vec<_> = turn
-            .iter()
-            .map(|change| match direction {
-                Direction::Undo => (&change.name, change.after, change.before),
-                Direction::Redo => (&change.name, change.before, change.after),
-            })
-            .collect();
-        // Removals first, since a file may stand where a folder has to be.
-        steps.sort_by_key(|(.., wanted)| wanted.is_some());
-        let mut moved = BTreeMap::new();
-        for (name, expected, wanted) in
-            steps.into_iter().filter(|(name, _, wanted)| !self.store.holds(name, wanted.as_ref()))
-        {
-            let result =
-                match self.store.in_project(name).filter(|_| self.store.holds(name, expected.as_ref())) {
-                    Some(path) => {
-                        self.put(&path, wanted).unwrap_or_else(|cause| Moved::Failed(cause.to_string()))
-                    }
-                    None => Moved::Kept,
-                };
-            moved.insert(self.store.root.join(name.path()), result);
+        let mut moved = self.move_files(&turn, direction);
+        if direction == Direction::Undo {
+            self.restore_folders(&turn, &mut moved);
         }
         if moved.is_empty() {
-            moved.extend(turn.iter().map(|change| (self.store.root.join(change.name.path()), Moved::Kept)));
+            moved.extend(
+                turn.changes.iter().map(|change| (self.store.root.join(change.name.path()), Moved::Kept)),
+            );
         }
         // After a failure the turn stays, so that the same command can finish the job.
         if !moved.values().any(|result| matches!(result, Moved::Failed(_))) {
@@ -208,6 +185,49 @@ impl History {
             self.store.save(TURNS, &turns)?;
         }
         Ok(moved.into_iter().collect())
+    }
+
+    fn move_files(&self, turn: &Turn, direction: Direction) -> BTreeMap<PathBuf, Moved> {
+        let ends = |change: &Change| {
+            if direction == Direction::Undo {
+                (change.after, change.before)
+            } else {
+                (change.before, change.after)
+            }
+        };
+        let mut changes: Vec<_> = turn.changes.iter().collect();
+        // Removals first, since a file may stand where a folder has to be.
+        changes.sort_by_key(|change| ends(change).1.is_some());
+        let pending =
+            changes.into_iter().filter(|change| !self.store.holds(&change.name, ends(change).1.as_ref()));
+        let results = pending.map(|change| {
+            let (expected, wanted) = ends(change);
+            let may_change = !change.is_from_elsewhere && self.store.holds(&change.name, expected.as_ref());
+            let result = self
+                .store
+                .in_project(&change.name)
+                .filter(|_| may_change)
+                .map_or(Ok(Moved::Kept), |path| self.put(&path, wanted));
+            (
+                self.store.root.join(change.name.path()),
+                result.unwrap_or_else(|cause| Moved::Failed(cause.to_string())),
+            )
+        });
+        results.collect()
+    }
+
+    fn restore_folders(&self, turn: &Turn, moved: &mut BTreeMap<PathBuf, Moved>) {
+        for repository in turn.lost_repositories.iter().filter_map(|name| self.store.in_project(name)) {
+            let result = git_mirror::bring_back(&repository, &self.mirror_of(&repository));
+            moved.insert(
+                repository,
+                result.map_or_else(|cause| Moved::Lost(cause.to_string()), |_| Moved::Restored),
+            );
+        }
+        for (name, mode) in &turn.private_folders {
+            let folder = self.store.in_project(name).filter(|folder| folder.is_dir() && !folder.is_symlink());
+            folder.inspect(|folder| drop(fs::set_permissions(folder, Permissions::from_mode(*mode))));
+        }
     }
 
     fn put(&self, path: &Path, version: Option<Version>) -> io::Result<Moved> {
@@ -240,7 +260,7 @@ impl History {
     pub fn diff(&self) -> io::Result<String> {
         let turns: Turns = self.store.load(TURNS);
         let mut patch = String::new();
-        for change in turns.done.last().into_iter().flatten() {
+        for change in turns.done.last().into_iter().flat_map(|turn| &turn.changes) {
             let name = change.name.path().display();
             let text_of = |version: Option<Version>| match version {
                 Some(version) if version.length > DIFF_FILE_LIMIT => Ok(None),
@@ -268,28 +288,18 @@ impl History {
 }
 
 impl OpenTurn {
+    /// Shows that the turn is alive, for as long as this is awaited.
+    pub(super) fn heartbeat(&self) -> io::Result<impl Future<Output = ()> + use<>> {
+        let marker = File::open(&self.marker.0)?;
+        Ok(async move {
+            while marker.set_modified(SystemTime::now()).is_ok() {
+                tokio::time::sleep(HEARTBEAT).await;
+            }
+        })
+    }
+
     /// Returns the files that the turn changed.
     pub(super) fn finish(self) -> io::Result<Vec<PathBuf>> {
-        History::lock(self.store)?.close(&self.before, &self.marker.0)
+        History::lock(self.store)?.close(&self.before, &self.marker.0, i64::MAX)
     }
-}
-
-fn changes(before: &Manifest, after: &Manifest) -> Vec<Change> {
-    let (mut changes, mut old) = (Vec::new(), before.files.iter().peekable());
-    let gone = |(name, _, version): &(Name, _, Version)| Change {
-        name: name.clone(),
-        before: Some(*version),
-        after: None,
-    };
-    for (name, _, version) in &after.files {
-        changes.extend(std::iter::from_fn(|| old.next_if(|(other, ..)| other < name)).map(gone));
-        let earlier = old.next_if(|(other, ..)| other == name).map(|(.., version)| *version);
-        changes.extend((earlier != Some(*version)).then(|| Change {
-            name: name.clone(),
-            before: earlier,
-            after: Some(*version),
-        }));
-    }
-    changes.extend(old.map(gone));
-    changes
 }

@@ -6,11 +6,13 @@ mod scan;
 mod store;
 #[cfg(test)]
 mod tests;
+mod turn;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use history::{Direction, History, Moved};
 
@@ -29,7 +31,12 @@ pub struct Snapshots {
 enum State {
     #[default]
     Untouched,
-    Open(Box<OpenTurn>),
+    Open {
+        turn: Box<OpenTurn>,
+        /// The project's repository and its mirror, until the user allows its removal.
+        guarded: Option<(PathBuf, PathBuf)>,
+        _heartbeat: AbortOnDropHandle<()>,
+    },
     /// There is no snapshot, and none is needed or the user has accepted that.
     Uncovered,
 }
@@ -42,7 +49,7 @@ impl Snapshots {
     /// Records what the turn changed, and returns those files.
     pub fn finish(&self) -> std::io::Result<Vec<PathBuf>> {
         match std::mem::take(&mut *lock(&self.state)) {
-            State::Open(turn) => turn.finish(),
+            State::Open { turn, .. } => turn.finish(),
             State::Untouched | State::Uncovered => Ok(Vec::new()),
         }
     }
@@ -55,12 +62,15 @@ impl Snapshots {
         }
         let snapshot = move || {
             let history = History::open(&gate.config.paths)?;
+            let guarded = gate
+                .repository()
+                .map(|repository| (repository.common.clone(), history.mirror_of(&repository.common)));
             // Only a safety net, which needs the store to be on the project's file system.
-            gate.repository()
-                .inspect(|repository| drop(git_mirror::refresh(&repository.common, &history.mirror())));
-            history.begin_turn()
+            guarded.as_ref().inspect(|(repository, mirror)| drop(git_mirror::refresh(repository, mirror)));
+            history.begin_turn().map(|turn| (Box::new(turn), guarded))
         };
-        Ok(State::Open(Box::new(tokio::task::spawn_blocking(snapshot).await??)))
+        let (turn, guarded) = tokio::task::spawn_blocking(snapshot).await??;
+        Ok(State::Open { _heartbeat: AbortOnDropHandle::new(tokio::spawn(turn.heartbeat()?)), turn, guarded })
     }
 }
 
@@ -95,11 +105,13 @@ impl Hook for Snapshots {
 
     /// No reading of a command catches every way to delete a repository, so one that is gone is brought back.
     async fn after_tool(&self, _: &ToolCall, output: &mut ToolOutput, run: &Run) {
-        let State::Open(turn) = &*lock(&self.state) else { return };
-        let Some(repository) = self.gate.repository().filter(|_| output.details["confined"] == true) else {
+        let State::Open { guarded, .. } = &mut *lock(&self.state) else { return };
+        let was_locked = output.details["repository_locked"].as_bool();
+        guarded.take_if(|(repository, _)| was_locked != Some(true) && !repository.join("HEAD").exists());
+        let Some((repository, mirror)) = guarded.as_ref().filter(|_| was_locked == Some(true)) else {
             return;
         };
-        let note = match git_mirror::bring_back(&repository.common, &turn.mirror) {
+        let note = match git_mirror::bring_back(repository, mirror) {
             Ok(false) => return,
             Ok(true) => {
                 "the command deleted the git repository; it is back as it was when this turn began".to_owned()

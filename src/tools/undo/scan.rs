@@ -5,8 +5,10 @@ use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 const FILE_LIMIT: usize = 500_000;
@@ -30,6 +32,7 @@ impl Name {
 pub struct Stat {
     pub mode: u32,
     pub size: u64,
+    pub inode: u64,
     /// The time of the last change to the inode, which no program can set back.
     pub changed_nanos: i64,
 }
@@ -45,6 +48,7 @@ impl From<&Metadata> for Stat {
         Self {
             mode: found.mode(),
             size: found.len(),
+            inode: found.ino(),
             changed_nanos: found.ctime().saturating_mul(1_000_000_000) + found.ctime_nsec(),
         }
     }
@@ -56,41 +60,36 @@ pub struct Scan {
     pub files: Vec<(Name, Stat)>,
     /// In order.
     pub left_out: Vec<Name>,
-    bytes: u64,
-}
-
-impl Scan {
+    /// The modes of the folders that others may not enter.
+    pub private_folders: Vec<(Name, u32)>,
     /// If so, the scan has stopped short.
-    pub fn is_too_large(&self) -> bool {
-        self.files.len() > FILE_LIMIT || self.bytes > BYTE_LIMIT
-    }
+    pub is_too_large: bool,
 }
 
 struct Walk<'a> {
     root: &'a Path,
-    also_left_out: &'a [Name],
     store: &'a Path,
-    /// From the outermost to the innermost.
-    ignores: Vec<Gitignore>,
-    scan: Scan,
+    also_left_out: &'a [Name],
+    files: AtomicUsize,
+    bytes: AtomicU64,
 }
 
 /// `also_left_out` keeps a changed ignore file from making old files look new.
 pub fn scan(root: &Path, store: &Path, also_left_out: &[Name]) -> Scan {
-    let ignores = vec![
-        GitignoreBuilder::new(root).build_global().0,
-        ignore_file(root, &root.join(".git/info/exclude")),
-    ];
-    let mut walk = Walk { root, also_left_out, store, ignores, scan: Scan::default() };
-    walk.folder(&[]);
-    walk.scan.files.sort_by(|a, b| a.0.cmp(&b.0));
-    walk.scan.left_out.sort();
-    walk.scan
+    let ignores =
+        [GitignoreBuilder::new(root).build_global().0, ignore_file(root, &root.join(".git/info/exclude"))];
+    let walk = Walk { root, store, also_left_out, files: 0.into(), bytes: 0.into() };
+    let mut scan = walk.folder(&[], &ignores.each_ref());
+    scan.files.par_sort_by(|a, b| a.0.cmp(&b.0));
+    scan.left_out.sort();
+    Scan { is_too_large: walk.is_too_large(), ..scan }
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, prefix: &[u8]) {
-        let folder = self.root.join(OsStr::from_bytes(prefix));
+    /// `outer` runs from the outermost ignore file to the innermost.
+    fn folder(&self, prefix: &[u8], outer: &[&Gitignore]) -> Scan {
+        let (folder, mut scan, mut subfolders) =
+            (self.root.join(OsStr::from_bytes(prefix)), Scan::default(), Vec::new());
         let entries: Vec<_> = folder
             .read_dir()
             .into_iter()
@@ -99,43 +98,58 @@ impl Walk<'_> {
             .map(|entry| (entry.file_name(), entry))
             .collect();
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-        let depth = self.ignores.len();
-        self.ignores.extend(has(".gitignore").then(|| ignore_file(&folder, &folder.join(".gitignore"))));
         // Cargo and others mark their build folders so.
-        if has("CACHEDIR.TAG") && !prefix.is_empty() {
-            self.scan.left_out.push(Name(prefix[..prefix.len() - 1].to_vec()));
-        } else {
-            for (file_name, entry) in &entries {
-                let Ok(found) = entry.metadata() else { continue };
-                self.entry(Name([prefix, file_name.as_bytes()].concat()), file_name, &found);
+        if let Some(name) = prefix.strip_suffix(b"/").filter(|_| has("CACHEDIR.TAG")) {
+            return Scan { left_out: vec![Name(name.to_vec())], ..scan };
+        }
+        let own = has(".gitignore").then(|| ignore_file(&folder, &folder.join(".gitignore")));
+        let ignores: Vec<_> = outer.iter().copied().chain(&own).collect();
+        for (file_name, entry) in entries {
+            let (name, Ok(found)) = (Name([prefix, file_name.as_bytes()].concat()), entry.metadata()) else {
+                continue;
+            };
+            if self.is_left_out(&name, &found, &ignores) {
+                scan.left_out.push(name);
+            } else if found.is_dir() {
+                subfolders.push([&name.0[..], b"/"].concat());
+                scan.private_folders.extend((found.mode() & 0o005 == 0).then_some((name, found.mode())));
+            } else if found.is_file() || found.is_symlink() {
+                scan.files.push((name, Stat::from(&found)));
             }
         }
-        self.ignores.truncate(depth);
+        self.files.fetch_add(scan.files.len(), Relaxed);
+        self.bytes.fetch_add(scan.files.iter().map(|(_, stat)| stat.size).sum(), Relaxed);
+        let below: Vec<_> = subfolders
+            .par_iter()
+            .filter(|_| !self.is_too_large())
+            .map(|prefix| self.folder(prefix, &ignores))
+            .collect();
+        for part in below {
+            scan.files.extend(part.files);
+            scan.left_out.extend(part.left_out);
+            scan.private_folders.extend(part.private_folders);
+        }
+        scan
     }
 
-    fn entry(&mut self, name: Name, file_name: &OsStr, found: &Metadata) {
-        let may_be_left_out = found.is_dir() || found.len() > SMALL_IGNORED_FILE;
-        let is_left_out = |path: PathBuf| {
-            let verdict = self
-                .ignores
+    fn is_left_out(&self, name: &Name, found: &Metadata, ignores: &[&Gitignore]) -> bool {
+        let is_ignored = |path: PathBuf| {
+            let verdict = ignores
                 .iter()
                 .rev()
                 .map(|rules| rules.matched(&path, found.is_dir()))
                 .find(|verdict| !verdict.is_none());
             verdict.is_some_and(|verdict| verdict.is_ignore())
                 || path == self.store
-                || NEVER_ENTERED.iter().any(|never| file_name == *never)
+                || NEVER_ENTERED.iter().any(|never| path.ends_with(never))
         };
-        if self.also_left_out.binary_search(&name).is_ok()
-            || (may_be_left_out && is_left_out(self.root.join(name.path())))
-        {
-            self.scan.left_out.push(name);
-        } else if found.is_dir() && !self.scan.is_too_large() {
-            self.folder(&[&name.0[..], b"/"].concat());
-        } else if found.is_file() || found.is_symlink() {
-            self.scan.bytes += found.len();
-            self.scan.files.push((name, found.into()));
-        }
+        let may_be_ignored = found.is_dir() || found.len() > SMALL_IGNORED_FILE;
+        self.also_left_out.binary_search(name).is_ok()
+            || (may_be_ignored && is_ignored(self.root.join(name.path())))
+    }
+
+    fn is_too_large(&self) -> bool {
+        self.files.load(Relaxed) > FILE_LIMIT || self.bytes.load(Relaxed) > BYTE_LIMIT
     }
 }
 

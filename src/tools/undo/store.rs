@@ -40,7 +40,9 @@ pub struct Manifest {
     /// In order of name.
     pub files: Vec<(Name, Stat, Version)>,
     pub left_out: Vec<Name>,
-    trusted_before_nanos: i64,
+    pub private_folders: Vec<(Name, u32)>,
+    /// Just before it was taken.
+    pub trusted_before_nanos: i64,
 }
 
 #[derive(Debug)]
@@ -80,12 +82,12 @@ impl Store {
         let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let all_stores = self.folder.parent().unwrap_or(&self.folder);
         let mut found = scan(&self.root, all_stores, if closes_turn { &earlier.left_out } else { &[] });
-        if found.is_too_large() && !closes_turn {
+        if found.is_too_large && !closes_turn {
             return Err(io::Error::other(
                 "the project is past 500,000 files or 2 GiB, not counting what git ignores",
             ));
         }
-        if found.is_too_large() {
+        if found.is_too_large {
             found.files.clear();
         }
         if closes_turn && (found.files.is_empty() || found.left_out != earlier.left_out) {
@@ -138,6 +140,7 @@ impl Store {
         let manifest = Manifest {
             files,
             left_out: found.left_out,
+            private_folders: found.private_folders,
             trusted_before_nanos: started.saturating_sub(TICK).as_nanos() as i64,
         };
         is_same &= manifest.left_out == earlier.left_out;

@@ -129,7 +129,7 @@ fn random_turns_undo_and_redo_exactly() {
 fn the_store_keeps_only_recent_turns() {
     let project = Project::new("");
     (0..60).for_each(|number| drop(project.turn(&format!("echo {number} >a"))));
-    let store = project.history().mirror().with_file_name("");
+    let store = project.history().mirror_of(Path::new("")).with_file_name("");
     assert_eq!(
         store
             .read_dir()
@@ -138,5 +138,33 @@ fn the_store_keeps_only_recent_turns() {
             .filter(|entry| entry.file_name().to_string_lossy().starts_with("pack"))
             .count(),
         51
+    );
+}
+
+#[test]
+fn what_was_moved_out_of_an_ignored_folder_is_never_removed() {
+    let project = Project::new("mkdir data; echo data >.gitignore; echo 1 | tee data/x a; sleep 0.05");
+    project.turn("mv data old; mv a b");
+    assert_eq!(project.step(Direction::Undo), ["Restored a", "Removed b", "Kept old/x"]);
+}
+
+#[test]
+fn what_the_user_did_after_a_crash_is_not_part_of_its_turn() {
+    let project = Project::new("echo 1 | tee a b");
+    drop(project.history().begin_turn().unwrap());
+    project.sh("echo 2 >a; sleep 0.8; echo mine | tee b c");
+    assert_eq!(project.step(Direction::Undo), ["Restored a"]);
+}
+
+#[test]
+fn a_nested_repository_and_a_private_folder_come_back_as_they_were() {
+    let project = Project::new("git init -q lib; echo 1 >lib/a; chmod 700 lib");
+    let before = project.state();
+    assert_eq!(project.turn("rm -rf lib"), ["lib/a", "lib/.git"]);
+    project.step(Direction::Undo);
+    assert_eq!(project.state(), before);
+    assert_eq!(
+        std::os::unix::fs::MetadataExt::mode(&project.0.cwd.join("lib").metadata().unwrap()) & 0o777,
+        0o700
     );
 }
