@@ -19,7 +19,7 @@ fn main() -> Result {
     Ok(())
 }
 
-/// Keeps a one-shot's pages few; `install/link_order.py` says how.
+/// Keeps a one-shot's pages few; `tests/bench/link_order.py` says how.
 fn lay_out_for_start_up() -> Result {
     println!("cargo::rerun-if-changed=install/link-order.txt");
     let symbols = fs::read_to_string("install/link-order.txt")?;

@@ -56,16 +56,14 @@ def llama(home: Path, *options: str) -> contextlib.AbstractContextManager[None]:
     return _running(_command(home, program, "-m", model, *fixed, *options), LLAMA_PORT, "/health")
 
 
-def llama_tokens() -> tuple[int, int]:
-    """How many tokens llama-server has prefilled and generated so far. Cached ones don't count."""
+def llama_work() -> list[float]:
+    """Tokens prefilled (cached ones don't count), seconds that took, and tokens generated."""
     metrics = _get(LLAMA_PORT, "/metrics")
     if metrics is None:
         raise RunError("llama-server stopped answering")
     values = dict(line.split() for line in metrics.splitlines() if line.startswith("llamacpp:"))
-    return (
-        int(float(values["llamacpp:prompt_tokens_total"])),
-        int(float(values["llamacpp:tokens_predicted_total"])),
-    )
+    names = ["prompt_tokens_total", "prompt_seconds_total", "tokens_predicted_total"]
+    return [float(values[f"llamacpp:{name}"]) for name in names]
 
 
 @contextlib.contextmanager

@@ -63,7 +63,7 @@ fn ctrl_c_stops_the_turn_and_keeps_the_session_and_the_unsent_text() {
     terminal.wait_for("> 你好▏");
     terminal.keys(CTRL_C);
     terminal.wait_for_prompt("你好");
-    assert!(terminal.screen().ends_with("> go\nHalf an answer\nStopped.\n> 你好"), "{}", terminal.screen());
+    assert!(terminal.screen().ends_with("> go\nHalf an answer\nStopped.\n\n> 你好"), "{}", terminal.screen());
     // F56: one step left is one character, not one column.
     terminal.keys("\x1b[D-\r");
     terminal.wait_for("ok");

@@ -93,7 +93,7 @@ pub fn after_turn(result: &RunResult, used: u64, window: u64) -> String {
     let (seconds, cached) =
         (writing_ms.sum::<u64>() as f64 / 1e3, usage.cache_read as f64 / usage.prompt().max(1) as f64);
     let parts = [
-        Some(format!("{} of {}", tokens(used), tokens(window))),
+        Some(format!("{} of {} context", tokens(used), tokens(window))),
         (usage.output > 1 && seconds >= 0.05).then(|| format!("{:.0} tok/s", usage.output as f64 / seconds)),
         (usage.cache_read > 0).then(|| format!("{:.0}% cached", cached * 100.0)),
         (usage.cost.total > 0.0).then(|| format!("${:.4}", usage.cost.total)),

@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::console;
+use super::render::View;
 use super::render::status::{self, Activity};
 use super::render::style::{self, BOLD, DIM, Palette};
 use crate::agent::{Error, Events, Model, Outcome, Result};
@@ -171,6 +172,9 @@ impl Repl {
                 model.info().context_window,
             ));
         }
+        if matches!(result.outcome(), Outcome::Success | Outcome::Cancelled) {
+            write_raw("\n");
+        }
         if started.elapsed() > BELL_AFTER
             && self.runtime.config().settings.repl.bell
             && result.outcome() != Outcome::Cancelled
@@ -188,7 +192,9 @@ fn start_warm_up(runtime: &Runtime) -> Option<AbortOnDropHandle<()>> {
 
 /// Prints a line of tau's own, dimmed.
 fn quietly(text: &str) {
-    write_raw(&format!("{}\n", Palette::for_stream(&io::stdout()).paint(DIM, text)));
+    let mut view = View::for_repl(false);
+    view.note(DIM, text);
+    view.finish().ok();
 }
 
 /// If the terminal is gone, the next read says so.

@@ -174,7 +174,7 @@ impl Turn {
             if let Some(((answer, words), question)) =
                 choice.and_then(|choice| Some((choice, self.question.take()?)))
             {
-                self.view.note(DIM, words);
+                self.view.note(BOLD, &format!("{PROMPT}{words}"));
                 self.view.set_activity(Activity::Running);
                 question.answer(answer);
                 continue;

@@ -24,21 +24,22 @@ STEPS = [
 @dataclass(frozen=True)
 class Answer:
     seconds: float
-    prefilled: int
+    prefilled: float
+    prefill_seconds: float
 
 
 def ask(user: User, question: str) -> Answer:
-    before = servers.llama_tokens()
+    before = servers.llama_work()
     run = measure.execute(user.ask(question))
-    prefilled, generated = (
-        now - was for now, was in zip(servers.llama_tokens(), before, strict=True)
+    prefilled, prefill_seconds, generated = (
+        now - was for now, was in zip(servers.llama_work(), before, strict=True)
     )
     run.expect("", statuses=(0, CUT_OFF[user.agent.name]))
     if not run.stdout.strip():
         raise run.error("no answer")
     if generated != GENERATED_TOKENS:
         raise run.error(f"the server generated {generated} tokens, not {GENERATED_TOKENS}")
-    return Answer(run.seconds, prefilled)
+    return Answer(run.seconds, prefilled, prefill_seconds)
 
 
 def visit(bench: Bench, agent: Agent, instructions: bool) -> list[Answer]:
@@ -70,7 +71,8 @@ def run(bench: Bench) -> None:
             rows: dict[str, list[str]] = {label: [] for label in jobs}
             for label, seconds in times.items():
                 tokens = median(answer.prefilled for answer in answers[label])
+                prefill = duration(median(answer.prefill_seconds for answer in answers[label]))
                 base = times.get(bench.tau.label)
-                rows[label] = [duration(seconds), ratio(seconds, base), f"{tokens:,.0f}"]
+                rows[label] = [duration(seconds), ratio(seconds, base), f"{tokens:,.0f}", prefill]
             title += ", with a 2 kB AGENTS.md" if instructions else ""
-            table(title, runs, ["Time", "Ratio", "Tokens prefilled"], rows)
+            table(title, runs, ["Time", "Ratio", "Tokens prefilled", "Of which prefill"], rows)
