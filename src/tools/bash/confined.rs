@@ -1,37 +1,13 @@
 //! Runs a command inside the sandbox, and once more if the user allows what it lacked.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Bash;
+use super::aftercare::Aftercare;
 use super::denial::{self, Denial};
 use crate::agent::{Permission, ToolContext, ToolOutput};
-use crate::os::files;
-use crate::os::sandbox::{Confined, Originals, Plan};
+use crate::os::sandbox::{Confined, Plan};
 use crate::tools::gate::flag_for;
-
-/// All that a repository's first config may hold. Other keys can name programs to run.
-const HARMLESS_KEYS: [&str; 19] = [
-    "autocrlf",
-    "eol",
-    "rebase",
-    "defaultbranch",
-    "repositoryformatversion",
-    "filemode",
-    "bare",
-    "logallrefupdates",
-    "ignorecase",
-    "precomposeunicode",
-    "symlinks",
-    "objectformat",
-    "refstorage",
-    "name",
-    "email",
-    "url",
-    "fetch",
-    "remote",
-    "merge",
-];
 
 impl Bash {
     pub(super) async fn run_confined(
@@ -134,23 +110,9 @@ impl Bash {
         context: &ToolContext,
     ) -> Result<ToolOutput, String> {
         let paths = &self.gate.config.paths;
-        let dot_git = paths.project_root.join(".git");
-        let (had_repository, originals) = (dot_git.exists(), Originals::record(confined.unguarded));
+        let aftercare = Aftercare::before(&paths.project_root, confined.unguarded);
         let mut output = self.execute(confined.command, script, limit, context).await?;
-
-        // `git init` has to be able to make them.
-        let is_new =
-            |path: &Path| !had_repository && !dot_git.is_symlink() && path.parent() == Some(&dot_git);
-        let mut restored = originals.restore(|path| {
-            is_new(path) && (path.ends_with("hooks") || path.ends_with("config")) && !path.is_symlink()
-        });
-        match dot_git.symlink_metadata().ok().filter(|_| !had_repository) {
-            Some(made) if made.is_dir() => restored.extend(disarm(&dot_git)),
-            // A file or a link would point git at a config that nothing guards.
-            Some(_) => restored.push((dot_git.clone(), std::fs::remove_file(&dot_git))),
-            None => {}
-        }
-        for (path, result) in restored {
+        for (path, result) in aftercare.restore() {
             let shown = paths.display(&path);
             let note = result.map_or_else(
                 |cause| format!("{shown} is protected, but was changed and could NOT be put back: {cause}"),
@@ -161,28 +123,4 @@ impl Bash {
         }
         Ok(output)
     }
-}
-
-/// Takes out of a new repository whatever would run code.
-fn disarm(dot_git: &Path) -> Vec<(PathBuf, std::io::Result<()>)> {
-    let hooks = dot_git.join("hooks").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let live_hooks = hooks.filter(|hook| hook.extension().is_none_or(|extension| extension != "sample"));
-    let mut undone: Vec<_> = live_hooks
-        .map(|hook| (std::fs::remove_file(&hook), hook))
-        .map(|(result, hook)| (hook, result))
-        .collect();
-
-    let file = dot_git.join("config");
-    let config = files::read_text(&file).unwrap_or_default();
-    let is_harmless = |line: &&str| match line.split_once('=') {
-        Some((key, value)) => {
-            HARMLESS_KEYS.contains(&key.trim().to_lowercase().as_str()) && !value.contains("::")
-        }
-        None => true,
-    };
-    let kept: String = config.split_inclusive('\n').filter(is_harmless).collect();
-    if kept != config {
-        undone.push((file.clone(), files::replace(&file, kept.as_bytes())));
-    }
-    undone
 }

@@ -1,5 +1,6 @@
 //! `bash`: a shell command that cannot hang tau or fill its memory.
 
+mod aftercare;
 mod capture;
 mod confined;
 mod denial;

@@ -6,7 +6,6 @@ from dataclasses import replace
 import mock_server
 import replies
 from harness import Bench, Case, duration
-
 from suites import grep, rounds
 
 ROUNDS = 100

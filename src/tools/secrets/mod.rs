@@ -1,5 +1,7 @@
 //! Keeps secret values from the model and from session files.
 
+mod recognise;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -13,31 +15,9 @@ use crate::agent::{
 };
 use crate::config::Paths;
 use crate::os::{files, lock, text};
+use recognise::Found;
 
-const LEAST_LENGTH: usize = 12;
 const PLACEHOLDER: &str = "[redacted:";
-/// A word of a variable's name that ends so marks it.
-const NAME_MARKS: [&str; 6] = ["APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"];
-/// How well-known keys start. One counts from this length on, if it holds a digit.
-const KEY_STARTS: [&str; 16] = [
-    "sk-",
-    "sk_live_",
-    "ghp_",
-    "gho_",
-    "ghs_",
-    "ghu_",
-    "github_pat_",
-    "glpat-",
-    "xoxb-",
-    "xoxp-",
-    "AKIA",
-    "AIza",
-    "hf_",
-    "gsk_",
-    "npm_",
-    "pypi-AgE",
-];
-const KEY_LENGTH: usize = 20;
 const KEY_FILE_LIMIT: u64 = 1 << 16;
 
 #[derive(Debug)]
@@ -52,7 +32,9 @@ impl Secrets {
         let secrets = Self { paths, known: Mutex::default() };
         let environment = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        environment.for_each(|(name, value)| secrets.learn_named(&name, &value));
+        environment.for_each(|(name, value)| {
+            recognise::named(&name, &value).into_iter().for_each(|found| secrets.learn(found))
+        });
         secrets.learn_env_files();
         secrets
     }
@@ -100,91 +82,15 @@ impl Secrets {
     }
 
     fn learn_env_file(&self, file: &Path) {
-        for (name, value) in
-            files::read_text(file).unwrap_or_default().lines().filter_map(|line| line.split_once('='))
-        {
-            let value = value.trim();
-            let quoted = ['"', '\'']
-                .into_iter()
-                .find_map(|quote| Some(value.strip_prefix(quote)?.split_once(quote)?.0));
-            self.learn_named(
-                name.trim().trim_start_matches("export ").trim(),
-                quoted.unwrap_or(value.split(" #").next().unwrap_or(value).trim()),
-            );
-        }
-    }
-
-    fn learn_named(&self, name: &str, value: &str) {
-        let upper = name.to_uppercase();
-        let has_word = |words: &[&str]| upper.split('_').any(|word| words.contains(&word));
-        // `SORT_KEY=created_at_desc` is a key of another kind.
-        let is_key = has_word(&["KEY"])
-            && (has_word(&["API", "ACCESS", "PRIVATE"])
-                || value.contains(|c: char| c.is_ascii_digit() || c.is_uppercase()));
-        let is_marked = is_key
-            || NAME_MARKS.iter().any(|mark| upper.split('_').any(|word| word.ends_with(mark)))
-            || has_word(&["PASS", "PAT"])
-            || upper.ends_with("_PWD");
-        // `SSH_KEY_FILE` and `TOKEN_URL` say where a secret is.
-        let is_a_place = ["FILE", "PATH", "DIR", "URL", "ENV"].iter().any(|end| upper.ends_with(end))
-            || Path::new(value).is_absolute() && Path::new(value).exists();
-        if is_marked && value.len() >= LEAST_LENGTH && !is_a_place && !value.starts_with('$') {
-            self.learn(value, Some(name));
-        }
+        recognise::in_env_file(&files::read_text(file).unwrap_or_default())
+            .for_each(|found| self.learn(found));
     }
 
     fn learn_forms(&self, text: &str) {
-        let is_key_char = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
-        for word in text.split(|c| !is_key_char(c)).filter(|word| word.len() >= KEY_LENGTH) {
-            // A key has a long random run, which a name such as `npm_config_http2_timeout` lacks.
-            let is_random =
-                |part: &str| part.len() >= LEAST_LENGTH && part.contains(|c: char| c.is_ascii_digit());
-            if KEY_STARTS.iter().any(|start| word.starts_with(start)) && word.split(['_', '-']).any(is_random)
-            {
-                self.learn(word, None);
-            }
-        }
-        for after_scheme in text.split("://").skip(1) {
-            let authority = after_scheme
-                .split(|c: char| c.is_whitespace() || "/\"'".contains(c))
-                .next()
-                .unwrap_or_default();
-            let password = authority.rsplit_once('@').and_then(|(user, _)| Some(user.split_once(':')?.1));
-            password
-                .filter(|password| password.len() >= LEAST_LENGTH && !password.contains(['$', '{', '<', '[']))
-                .inspect(|password| self.learn(password, None));
-        }
-        // A line of an `.env` file somewhere else. Code and prose around a `=` have spaces or brackets.
-        for (before, after) in text.lines().filter_map(|line| line.split_once('=')) {
-            let name = before
-                .rsplit(|c: char| !(c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_'))
-                .next()
-                .unwrap_or_default();
-            let value = after.trim_end().trim_matches(['"', '\'']);
-            if !name.is_empty()
-                && value.contains(|c: char| c.is_ascii_digit())
-                && !value.contains([' ', '(', '[', '{', '"', '\'', ','])
-            {
-                self.learn_named(name, value);
-            }
-        }
-        // Line by line, and without what `cat -n`, `grep -n` or a diff puts before each.
-        for block in text.split("PRIVATE KEY-----").skip(1) {
-            let is_base64 = |line: &&str| {
-                line.len() >= LEAST_LENGTH
-                    && line.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
-            };
-            block
-                .split("\\n")
-                .flat_map(str::lines)
-                .skip(1)
-                .map(|line| line.trim().rsplit([' ', '\t', ':', '-']).next().unwrap_or(line))
-                .take_while(is_base64)
-                .for_each(|line| self.learn(line, None));
-        }
+        recognise::in_text(text).for_each(|found| self.learn(found));
     }
 
-    fn learn(&self, value: &str, name: Option<&str>) {
+    fn learn(&self, Found { name, value }: Found<'_>) {
         // The digest keeps two values of one name apart, and is the same in a resumed session.
         let placeholder =
             format!("{PLACEHOLDER}{}-{}]", name.unwrap_or("key"), text::digest(value.as_bytes(), 3));
@@ -198,8 +104,12 @@ impl Secrets {
 
 #[async_trait]
 impl Hook for Secrets {
-    async fn on_input(&self, message: &mut Message, _: &Run) -> Result<()> {
+    async fn on_input(&self, message: &mut Message, run: &Run) -> Result<()> {
+        let before = message.size();
         self.redact_message(message);
+        if message.size() != before {
+            run.events.notice("a secret in the prompt was replaced by a placeholder");
+        }
         Ok(())
     }
 
